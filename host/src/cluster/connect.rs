@@ -9,6 +9,8 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{ClientBuilder, ConfigExt as _};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::{self, kx_group};
 use serde::Deserialize;
 use tower::{ServiceBuilder, ServiceExt as _};
 
@@ -91,7 +93,16 @@ fn cluster_entry<'a>(kubeconfig: &'a Kubeconfig, context: Option<&String>) -> Op
     kubeconfig.clusters.iter().find(|named| named.name == context.cluster)?.cluster.as_ref()
 }
 
+/// rustls would offer P-384 first, which is far slower, for each of many connections.
+#[expect(deprecated, reason = "it is the provider that kube would choose")]
+fn prefer_x25519() {
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    // This fails only if it has been done before.
+    drop(CryptoProvider { kx_groups, ..ring::default_provider() }.install_default());
+}
+
 fn transport(mut config: Config) -> anyhow::Result<Transport> {
+    prefer_x25519();
     let agent = http::HeaderValue::from_static(concat!("offshoot/", env!("CARGO_PKG_VERSION")));
     config.headers.push((http::header::USER_AGENT, agent));
     config.default_retry = false;

@@ -35,8 +35,10 @@ pub struct Certificate {
 
 impl Certificate {
     pub fn generate() -> anyhow::Result<Self> {
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
-        Ok(Self { pem: made.cert.pem(), key: made.signing_key.serialize_pem() })
+        // rcgen's default, P-384, would cost each handshake a millisecond more.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let certificate = rcgen::CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
+        Ok(Self { pem: certificate.self_signed(&key)?.pem(), key: key.serialize_pem() })
     }
 }
 
