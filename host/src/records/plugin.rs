@@ -122,10 +122,12 @@ pub(super) fn crd() -> Value {
     let text = |description: &str| json!({"type": "string", "description": description});
     let count = |description: &str| json!({"type": "integer", "description": description});
     let open = |description: &str, properties: Value| json!({"type": "object", "description": description, "properties": properties, "x-kubernetes-preserve-unknown-fields": true});
+    // The server stores no empty `properties`, nor a `priority` of 0, and an apply that has one conflicts.
+    let kind = json!({"type": "object", "description": "A kind of which the plugin may have children.", "x-kubernetes-preserve-unknown-fields": true});
     let spec = json!({
         "file": text("The file that the plugin last ran from."),
         "accepted": open("The release that passed its trial or was approved.", json!({"release": text("Its ID.")})),
-        "kinds": {"type": "array", "items": open("A kind of which the plugin may have children.", json!({}))},
+        "kinds": {"type": "array", "items": kind},
         "namespaces": {"type": "array", "items": text("A grant, or a part of the host's scope, that its lists have reached.")},
     });
     let status = json!({
@@ -140,18 +142,18 @@ pub(super) fn crd() -> Value {
         "held": open("The release that awaits approval.", json!({"token": text("What to add to `approve`.")})),
         "missingRules": text("The RBAC rules that the host needs for this plugin and lacks."),
     });
-    let column = |name: &str, r#type: &str, path: &str, priority: u8| json!({"name": name, "type": r#type, "jsonPath": path, "priority": priority});
+    let column = |name: &str, r#type: &str, path: &str| json!({"name": name, "type": r#type, "jsonPath": path});
     let properties =
         json!({"spec": open("What the host must remember.", spec), "status": open("How the plugin is doing.", status)});
     let columns = json!([
-        column("Version", "string", ".status.version", 0),
-        column("Digest", "string", ".status.digest", 0),
-        column("State", "string", ".status.state", 0),
-        column("Reason", "string", ".status.reason", 0),
-        column("Synced", "integer", ".status.synced", 0),
-        column("Failing", "integer", ".status.failing", 0),
-        column("Age", "date", ".metadata.creationTimestamp", 0),
-        column("Message", "string", ".status.message", 1),
+        column("Version", "string", ".status.version"),
+        column("Digest", "string", ".status.digest"),
+        column("State", "string", ".status.state"),
+        column("Reason", "string", ".status.reason"),
+        column("Synced", "integer", ".status.synced"),
+        column("Failing", "integer", ".status.failing"),
+        column("Age", "date", ".metadata.creationTimestamp"),
+        {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
     ]);
     super::definition(
         &plugin_kind(),

@@ -198,7 +198,7 @@ fn a_host_with_namespaced_roles_runs_the_plugin_and_still_names_missing_fields()
 }
 
 #[test]
-fn the_hosts_own_crds_store_the_fields_that_a_later_host_adds() {
+fn the_hosts_own_crds_are_stored_as_printed_and_keep_the_fields_that_a_later_host_adds() {
     let t = Test::new();
     let later = json!({"later": {"list": [1]}});
     let document = json!({"endpoint": "e", "url": "u", "path": "p", "mark": "m", "order": 1, "later": later});
@@ -212,7 +212,11 @@ fn the_hosts_own_crds_store_the_fields_that_a_later_host_adds() {
         let crd = with(crd, "metadata.name", format!("later{}.{group}", text(&names["plural"])).into());
         let kind = format!("Later{}", text(&names["kind"]));
         let names = json!({"kind": kind, "plural": format!("later{}", text(&names["plural"]))});
-        t.install_crd(with(with(crd, "spec.group", group.clone().into()), "spec.names", names));
+        let crd = with(with(crd, "spec.group", group.clone().into()), "spec.names", names);
+        t.install_crd(crd.clone());
+        // Were it stored in another form, applying the printed one would be a conflict.
+        let installed = t.get("CustomResourceDefinition", text(&crd["metadata"]["name"]));
+        assert_eq!(installed["spec"]["versions"], crd["spec"]["versions"]);
         let record = with(with(fields.clone(), "apiVersion", format!("{group}/v1").into()), "kind", kind.into());
         let stored = t.apply(with(record, "metadata.name", "p".into()));
         assert_eq!((&stored["spec"], &stored["status"]), (&fields["spec"], &fields["status"]));
