@@ -222,8 +222,8 @@ impl Args {
             let mut listed = cluster.list_metadata(&query, &mut keep).await;
             if listed.as_ref().is_err_and(|error| error.is(403)) && self.namespace.is_some() && kind.namespaced {
                 // The records of documents are beside the `Plugin`, wherever their parents are.
-                let hosts = records.first().filter(|_| *kind == document_kind()).map(|it| it.name.namespace.clone());
-                query.namespace = hosts.or_else(|| self.namespace.clone());
+                let hosts = records.first().map(|it| &it.name.namespace).or(self.host.host_namespace.as_ref());
+                query.namespace = hosts.filter(|_| *kind == document_kind()).or(self.namespace.as_ref()).cloned();
                 listed = cluster.list_metadata(&query, &mut keep).await;
             }
             listed.map(|()| found).with_context(|| format!("cannot list {kind} (--kind narrows the search)"))

@@ -72,6 +72,19 @@ fn the_charts_role_suffices_for_records() {
 
 #[test]
 fn disown_finds_the_records_of_one_namespace_with_no_right_to_the_others() {
+    disown_as_a_confined_user(|_| Vec::new());
+}
+
+#[test]
+fn disown_finds_the_records_in_the_named_host_namespace_once_the_plugin_resource_is_gone() {
+    disown_as_a_confined_user(|t| {
+        t.names("Plugin").iter().for_each(|name| t.delete("Plugin", name));
+        vec!["--kind", "puppets,documentrecords"]
+    });
+}
+
+/// `prepare` runs once the host has stopped, and gives further flags.
+fn disown_as_a_confined_user(prepare: fn(&Rig) -> Vec<&'static str>) {
     let t = Rig::new();
     let tenant = tenant(&t);
     let host = t.host().also("--namespace", &tenant.namespace).start();
@@ -86,7 +99,7 @@ fn disown_finds_the_records_of_one_namespace_with_no_right_to_the_others() {
     let config = offshoot::local::kubeconfig(plane.server(), plane.certificate(), &user, &tenant.namespace);
     std::fs::write(&file, config.to_string()).unwrap();
     let arguments = ["disown", "puppet", "-n", &tenant.namespace, "--host-namespace", &t.namespace, "-y", "--force"];
-    stdout_of(t.command(&arguments).env("KUBECONFIG", &file));
+    stdout_of(t.command(&arguments).args(prepare(&t)).env("KUBECONFIG", &file));
 
     let paths: Vec<_> = t.list(RECORD).iter().map(|record| record["spec"]["path"].clone()).collect();
     assert_eq!(paths, [format!("/apisix/admin/upstreams/{}", t.id("stays"))]);
