@@ -148,6 +148,8 @@ struct Entry {
 struct Inner {
     /// While closed, wake-ups are ignored: opening the queue is followed by a look at every parent.
     open: bool,
+    /// That look has been taken.
+    swept: bool,
     entries: HashMap<Name, Box<Entry>>,
     /// By lane. A parent that moved up to the fresh lane leaves a stale name in the other.
     lanes: [VecDeque<Name>; 2],
@@ -175,7 +177,7 @@ impl Queue {
 
     pub fn set_open(&self, open: bool) {
         let mut inner = self.inner.lock();
-        inner.open = open;
+        (inner.open, inner.swept) = (open, false);
         if !open {
             inner.lanes = Default::default();
             for entry in inner.entries.values_mut().filter(|entry| matches!(entry.state, State::Due { .. })) {
@@ -197,6 +199,11 @@ impl Queue {
             .into_iter()
             .chain(known)
             .for_each(|name| self.enqueue(&mut inner, &name, Lane::Background, Wake::UNSTAMPED));
+        inner.swept = inner.open;
+    }
+
+    pub fn is_swept(&self) -> bool {
+        self.inner.lock().swept
     }
 
     /// For a namespace that has entered or left the host's scope.

@@ -87,6 +87,11 @@ impl Controller {
         self.engine.queue.counts()
     }
 
+    /// Whether passes run, so that every parent is among the [`Self::counts`].
+    pub fn has_queued_all(&self) -> bool {
+        self.engine.queue.is_swept()
+    }
+
     /// The kinds that the plugin owns, and the retired ones that still have children to prune.
     pub fn kinds_in_use(&self) -> Vec<Kind> {
         self.engine.views.kinds_in_use()

@@ -1,7 +1,7 @@
 //! The one controller that a plugin has at a time. Two releases never write at once.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tokio::sync::watch;
 
@@ -10,9 +10,6 @@ use crate::object::Kind;
 use crate::records::document_kind;
 use crate::settings::Grants;
 
-/// Time for a controller that was told to write to queue its parents.
-const QUEUEING: Duration = Duration::from_secs(1);
-
 pub struct Seat {
     pub release: Arc<Release>,
     pub assignment: Assignment,
@@ -20,15 +17,13 @@ pub struct Seat {
     pub health: watch::Receiver<Health>,
     /// The beginning of the last term in which it was told to write.
     led: Option<Instant>,
-    led_since: Instant,
 }
 
 impl Seat {
     /// Fills the caches, and writes nothing until [`Self::lead`].
     pub fn start(context: &Context, release: &Arc<Release>, assignment: Assignment) -> Self {
         let controller = Controller::start(context, release.clone(), assignment.clone());
-        let (health, led_since) = (controller.health(), Instant::now());
-        Self { release: release.clone(), assignment, health, controller, led: None, led_since }
+        Self { release: release.clone(), assignment, health: controller.health(), controller, led: None }
     }
 
     /// Drains the predecessor only now that the watches which both need have a new subscriber.
@@ -42,9 +37,7 @@ impl Seat {
     /// Does nothing if that term is over, as it may be after a drain: the next must read the record first.
     pub fn lead(&mut self, context: &Context, term: Instant) {
         if context.mandate.term().is_some_and(|now| now.began == term) {
-            if self.led.replace(term) != Some(term) {
-                self.led_since = Instant::now();
-            }
+            self.led = Some(term);
             self.controller.lead();
         }
     }
@@ -64,7 +57,7 @@ impl Seat {
     /// Whether every parent has had a pass under this controller, and is in sync.
     pub fn has_synced_all(&self, term: Option<Instant>) -> bool {
         self.is_led_in(term)
-            && self.led_since.elapsed() > QUEUEING
+            && self.controller.has_queued_all()
             && self.is_running()
             && matches!(self.controller.counts(), Counts { waiting: 0, failing: 0, unknown: 0, .. })
     }
