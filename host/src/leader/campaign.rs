@@ -94,7 +94,9 @@ impl Campaign {
 
     async fn claim_when_due(&self) -> Result<(), ApiError> {
         while let Some(due) = self.next_claim().filter(|due| Instant::now() < *due) {
-            drop(timeout_at(due.min(Instant::now() + READINESS_POLL).into(), self.sighted.notified()).await);
+            // Only a follower's readiness can bring its claim forward.
+            let until = if self.mandate.term().is_some() { due } else { due.min(Instant::now() + READINESS_POLL) };
+            drop(timeout_at(until.into(), self.sighted.notified()).await);
         }
         let lease = self.sighting.lock().as_ref().and_then(|sighting| sighting.lease.clone());
         let sent = Instant::now();
