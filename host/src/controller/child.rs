@@ -158,7 +158,7 @@ impl Pass<'_> {
         if step.action == Action::Recreate {
             return self.recreate(step, wanted, live, seen, &why).await;
         }
-        let live = self.hand_over(step, wanted, live).await?;
+        let (evaluated, live) = (live, self.hand_over(step, wanted, live).await?);
         let mut applied = self.update(step, wanted, &live).await;
         if let Err(Setback::Api(refusal)) = &applied
             && let Some(removed) = removed_version(&refusal.to_string())
@@ -177,12 +177,13 @@ impl Pass<'_> {
                 return self.recreate(step, wanted, &live, seen, "the server refuses to update it").await;
             }
         }
-        seen.note_applied(wanted, &*applied?, &self.marker.manager);
+        let applied = applied?;
+        seen.note_applied(wanted, &applied, &self.marker.manager);
         if matches!(step.action, Action::Repair(_)) {
             self.engine.meters.drift_repairs.inc();
         }
         self.say(format_args!("updated {}: {why}", step.key()));
-        self.changed(&step.key());
+        self.progress.lock().again |= self.children_read.tells_apart(&step.key(), evaluated, &applied);
         Ok(())
     }
 

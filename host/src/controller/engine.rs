@@ -73,6 +73,10 @@ pub(super) struct Meters {
     pub pass_duration: Histogram,
     pub call_duration: Histogram,
     pub queue_wait: Histogram,
+    pub synced_passes: Counter,
+    pub waiting_passes: Counter,
+    pub repeated_passes: Counter,
+    pub failed_passes: Counter,
     pub failed_applies: Counter,
     pub failed_deletes: Counter,
     pub drift_repairs: Counter,
@@ -84,6 +88,7 @@ impl Engine {
         let cluster = context.cluster.for_plugin(plugin);
         let queue = Arc::new(Queue::new(plugin));
         let labels = label("plugin", plugin);
+        let passes = |result| METRICS.passes.get_or_create_owned(&[labels.clone(), label("result", result)].concat());
         let writer = Writer::new(&cluster, &context.mandate, &mark::field_manager(plugin));
         let views = Arc::new(Views::waking(context, &release, &assignment.retired, Some(&queue)));
         Self {
@@ -107,6 +112,10 @@ impl Engine {
                 pass_duration: METRICS.pass_duration.get_or_create_owned(&labels),
                 call_duration: METRICS.call_duration.get_or_create_owned(&labels),
                 queue_wait: METRICS.queue_wait.get_or_create_owned(&labels),
+                synced_passes: passes("synced"),
+                waiting_passes: passes("waiting"),
+                repeated_passes: passes("repeated"),
+                failed_passes: passes("failed"),
                 failed_applies: METRICS.failed_applies.get_or_create_owned(&labels),
                 failed_deletes: METRICS.failed_deletes.get_or_create_owned(&labels),
                 drift_repairs: METRICS.drift_repairs.get_or_create_owned(&labels),

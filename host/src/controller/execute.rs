@@ -31,7 +31,9 @@ impl Pass<'_> {
             self.resolve_doubts().await?;
             if plan.finalizer && plan.phase == Phase::Live { self.add_finalizer().await } else { Ok(()) }
         };
+        let is_converged = plan.steps.iter().all(|step| step.action == Action::Current);
         match prepared.await {
+            Ok(()) if is_converged => self.send_documents(&plan.documents).await,
             Ok(()) => {
                 let blocked = self.apply_all(&mut work).await;
                 self.send_documents(&plan.documents).await;

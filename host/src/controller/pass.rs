@@ -13,9 +13,8 @@ use super::queue::{Lane, Outcome, Stamp, Standing, Turn};
 use super::session::ChildrenRead;
 use super::{Evaluation, Memory, World as _, departed, documents, evaluate, evaluate_deselected};
 use crate::cluster::{ApiError, Term, Writer};
-use crate::metrics::METRICS;
 use crate::object::{Failure, Key, Kind, Name, Object, Reason, Redactor, printable, truncated};
-use crate::plan::{Marker, Phase, Report};
+use crate::plan::{Action, Marker, Phase, Report};
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 /// For what may mend with no event to tell of it: an outage, a permission, a name that is taken.
@@ -215,10 +214,14 @@ async fn evaluate_off_thread(
 ) -> (Evaluation, Memory) {
     let (release, parent, views) = (engine.release.clone(), parent.clone(), engine.views.clone());
     let evaluated = engine.calls[lane as usize].run(move || {
-        let evaluation = match selected {
+        let mut evaluation = match selected {
             true => evaluate(&release, &parent, views, &memory),
             false => evaluate_deselected(&release, &parent, views),
         };
+        // These will not be sent. Freed here and now, their memory is still warm for the next call.
+        let current =
+            evaluation.plan.iter_mut().flat_map(|plan| &mut plan.steps).filter(|it| it.action == Action::Current);
+        current.flat_map(|step| &mut step.wanted).for_each(|wanted| drop(wanted.body.take()));
         (evaluation, memory)
     });
     evaluated.await
@@ -313,17 +316,17 @@ impl Pass<'_> {
         memory.has_finalizer = parent.has_finalizer(&self.engine.finalizer);
         memory.rare = (rare != Rare::default()).then(|| Box::new(rare));
 
-        let (standing, result) = if troubles.iter().any(|trouble| trouble.reason.is_fault()) {
-            (Some(Standing::Failing), "failed")
+        let meters = &self.engine.meters;
+        let (standing, passes) = if troubles.iter().any(|trouble| trouble.reason.is_fault()) {
+            (Some(Standing::Failing), &meters.failed_passes)
         } else if stale || again || adopted {
-            (None, "repeated")
+            (None, &meters.repeated_passes)
         } else if paused || !troubles.is_empty() {
-            (Some(Standing::Waiting), "waiting")
+            (Some(Standing::Waiting), &meters.waiting_passes)
         } else {
-            (Some(Standing::Synced), "synced")
+            (Some(Standing::Synced), &meters.synced_passes)
         };
-        let labels = vec![("plugin", self.marker.owner.plugin.to_string()), ("result", result.to_owned())];
-        METRICS.passes.get_or_create(&labels).inc();
+        passes.inc();
         let again = again || adopted || retry_at == Some(now);
         Outcome { memory: Some(memory), standing, written, again, wake_at: wake_at.filter(|_| !again) }
     }

@@ -26,10 +26,21 @@ pub(super) struct Trace {
 pub(super) struct ChildrenRead {
     named: HashSet<Key>,
     kinds: HashSet<GroupKind>,
+    /// Of these, only the status.
+    statuses: HashSet<Key>,
 }
 
 impl ChildrenRead {
     pub fn contains(&self, child: &Key) -> bool {
+        self.contains_whole(child) || self.statuses.contains(child)
+    }
+
+    /// Whether the plugin would now read something else.
+    pub fn tells_apart(&self, child: &Key, before: &Object, after: &Object) -> bool {
+        self.contains_whole(child) || self.statuses.contains(child) && before.status_json() != after.status_json()
+    }
+
+    fn contains_whole(&self, child: &Key) -> bool {
         self.kinds.contains(&child.kind) || self.named.contains(child)
     }
 }
@@ -194,6 +205,13 @@ impl Reader for Session {
 
     fn child(&self, child: &Reference) -> Result<Option<Arc<Object>>, Failure> {
         self.check(|checker| checker.reference(child).map(|(kind, name)| self.own_child(Key::new(kind, &name))))
+    }
+
+    fn child_status(&self, child: &Reference) -> Result<Option<String>, Failure> {
+        let key = self.check(|checker| checker.reference(child).map(|(kind, name)| Key::new(kind, &name)))?;
+        let status = self.owned.get(&key).and_then(|(_, child)| child.status_json());
+        self.trace.lock().children_read.statuses.insert(key);
+        Ok(status)
     }
 
     fn children(&self, kind: &GroupKind) -> Result<Vec<Arc<Object>>, Failure> {

@@ -4,13 +4,22 @@
 //! children of one shape share their field sets.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::mark::MANAGER_PREFIX;
 use super::text::{Text, shared};
+
+const MOST_KEPT: usize = 32;
+const LONGEST_KEPT: usize = 4096;
+
+/// The sets that were last parsed. The next parent's children most likely have the same ones.
+static RECENT_TREES: Mutex<VecDeque<(Text, Arc<Value>)>> = Mutex::new(VecDeque::new());
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub enum Operation {
@@ -30,8 +39,19 @@ pub struct ManagedEntry {
 }
 
 impl ManagedEntry {
-    pub fn fields(&self) -> Value {
-        serde_json::from_str(&self.fields_json).unwrap_or_default()
+    pub fn fields(&self) -> Arc<Value> {
+        // An entry holds its text, so no other set can have that address.
+        let is_this = |(text, _): &&(Text, Arc<Value>)| Arc::ptr_eq(text, &self.fields_json);
+        if let Some((_, tree)) = RECENT_TREES.lock().iter().find(is_this) {
+            return tree.clone();
+        }
+        let tree: Arc<Value> = Arc::new(serde_json::from_str(&self.fields_json).unwrap_or_default());
+        if self.fields_json.len() <= LONGEST_KEPT {
+            let mut recent = RECENT_TREES.lock();
+            recent.truncate(MOST_KEPT - 1);
+            recent.push_front((self.fields_json.clone(), tree.clone()));
+        }
+        tree
     }
 
     pub fn is(&self, manager: &str, operation: Operation, subresource: &str) -> bool {

@@ -21,7 +21,7 @@ pub use managed::{ManagedEntry, Operation};
 pub use manifest::{Manifest, Selection};
 pub use metadata::{Metadata, OwnerReference, timestamp};
 pub use path::DocumentPath;
-pub use raw::{Labels, Object};
+pub use raw::{Labels, Object, Str};
 pub use redact::Redactor;
 pub use selector::{FieldSelector, LabelSelector, SelectorError};
 pub use text::{Text, escape_controls, is_dns_label, printable, truncated};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -42,8 +42,9 @@ pub struct Object {
     body: Body,
 }
 
+/// A string that is borrowed from its JSON unless it has escapes.
 #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Str<'a>(#[serde(borrow)] Cow<'a, str>);
+pub struct Str<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 #[derive(Deserialize)]
 struct Envelope<'a> {
@@ -225,11 +226,19 @@ impl Object {
     }
 
     pub fn status(&self) -> Value {
+        self.status_as().unwrap_or_default()
+    }
+
+    pub fn status_json(&self) -> Option<String> {
+        self.status_as::<Box<RawValue>>().map(|status| Box::<str>::from(status).into())
+    }
+
+    fn status_as<T: DeserializeOwned>(&self) -> Option<T> {
         #[derive(Deserialize)]
-        struct Part {
-            status: Value,
+        struct Part<T> {
+            status: Option<T>,
         }
-        serde_json::from_str(&self.json()).map(|part: Part| part.status).unwrap_or_default()
+        serde_json::from_str::<Part<T>>(&self.json()).ok()?.status
     }
 }
 
@@ -267,7 +276,7 @@ mod tests {
             let expected =
                 json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"k": "v"}});
             assert_eq!(object.value(), expected);
-            assert_eq!(object.managed()[0].fields(), json!({"f:data": {}}));
+            assert_eq!(*object.managed()[0].fields(), json!({"f:data": {}}));
         }
     }
 }

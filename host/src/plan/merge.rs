@@ -1,12 +1,14 @@
 //! Merge patches for the parent. Our entry in its `managedFields` tells which fields we set earlier,
 //! so that one which the plugin now leaves out is removed, also after a restart.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value, json};
 
 use crate::object::{Object, Operation, mark};
 
 /// The fields that `manager` has set by patches to a subresource, or to the main one.
-pub(super) fn patched_fields(object: &Object, manager: &str, subresource: &str) -> Value {
+pub(super) fn patched_fields(object: &Object, manager: &str, subresource: &str) -> Arc<Value> {
     let ours = object.managed().iter().find(|entry| entry.is(manager, Operation::Update, subresource));
     ours.map(|entry| entry.fields()).unwrap_or_default()
 }
@@ -14,7 +16,7 @@ pub(super) fn patched_fields(object: &Object, manager: &str, subresource: &str) 
 /// The patch that sets `fields` on a parent, if one is needed. With the name of our `manager`, it
 /// also removes what we set earlier and `fields` leaves out.
 pub fn parent_patch(parent: &Object, fields: Option<&Value>, manager: Option<&str>) -> Option<Value> {
-    let mut ours = manager.map(|manager| patched_fields(parent, manager, "")).unwrap_or_default();
+    let mut ours = manager.map(|manager| Value::clone(&patched_fields(parent, manager, ""))).unwrap_or_default();
     if let Some(top) = ours.as_object_mut() {
         // What the host itself patches in is not the plugin's to leave out.
         top.remove("f:status");

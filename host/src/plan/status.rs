@@ -1,5 +1,7 @@
 //! The patch to a parent's status, if it differs. Conditions merge by type.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value, json};
 
 use super::Report;
@@ -27,12 +29,8 @@ pub fn status_patch(
     now: &dyn Fn() -> String,
 ) -> Option<Value> {
     let mut desired = report.status.clone().unwrap_or_else(|| json!({}));
-    let mut ours = match report.status {
-        Some(_) => patched_fields(parent, rules.manager, if rules.subresource { "status" } else { "" }),
-        None => Value::Null,
-    };
-    let mut ours = ours.get_mut("f:status").map(Value::take).unwrap_or_default();
-    let our_conditions = ours.as_object_mut().and_then(|ours| ours.remove("f:conditions")).unwrap_or_default();
+    let patched = patched_fields(parent, rules.manager, if rules.subresource { "status" } else { "" });
+    let ours = if report.status.is_some() { &patched["f:status"] } else { &Value::Null };
 
     let listed = desired.as_object_mut()?.remove("conditions");
     let listed = listed.as_ref().and_then(Value::as_array).into_iter().flatten();
@@ -50,11 +48,13 @@ pub fn status_patch(
         .extend(report.conditions.iter().map(|it| condition(&it.name, it.status, &it.reason, &it.message, generation)));
 
     let live = parent.status();
-    let mut patch = difference(&desired, &live, &ours);
+    let mut patch = difference(&desired, &live, ours);
+    patch.remove("conditions");
     let live_conditions = live["conditions"].as_array().map_or(&[][..], Vec::as_slice);
-    let merged = merge_conditions(conditions, live_conditions, &our_conditions, rules, now);
-    if merged.len() != live_conditions.len() || merged.iter().zip(live_conditions).any(|(a, b)| !same(a, b)) {
-        patch.insert("conditions".into(), merged.into());
+    let merged = merge_conditions(conditions, live_conditions, &ours["f:conditions"], rules, now);
+    let differs = |(merged, live): (&Cow<'_, Value>, &Value)| !std::ptr::eq(&**merged, live) && !same(merged, live);
+    if merged.len() != live_conditions.len() || merged.iter().zip(live_conditions).any(differs) {
+        patch.insert("conditions".into(), merged.into_iter().map(Cow::into_owned).collect());
     }
     (!patch.is_empty()).then(|| json!({"status": patch}))
 }
@@ -70,18 +70,18 @@ fn condition(name: &str, status: Truth, reason: &str, message: &str, generation:
     condition.into()
 }
 
-fn merge_conditions(
+fn merge_conditions<'a>(
     desired: Vec<Value>,
-    live: &[Value],
+    live: &'a [Value],
     ours: &Value,
     rules: StatusRules<'_>,
     now: &dyn Fn() -> String,
-) -> Vec<Value> {
+) -> Vec<Cow<'a, Value>> {
     let dropped = |condition: &Value| {
         let made_by_us = || ours[format!("k:{}", json!({"type": condition["type"]}))].get(".").is_some();
         !desired.iter().any(|it| it["type"] == condition["type"]) && made_by_us()
     };
-    let mut merged: Vec<Value> = live.iter().filter(|condition| !dropped(condition)).cloned().collect();
+    let mut merged: Vec<_> = live.iter().filter(|condition| !dropped(condition)).map(Cow::Borrowed).collect();
     for mut condition in desired {
         let before = live.iter().find(|it| it["type"] == condition["type"]);
         let since = before.filter(|before| before["status"] == condition["status"]).map(|it| &it["lastTransitionTime"]);
@@ -96,8 +96,8 @@ fn merge_conditions(
             condition.as_object().is_some_and(|fields| fields.iter().all(stored))
         });
         match merged.iter_mut().find(|it| it["type"] == condition["type"]) {
-            Some(slot) => *slot = before.filter(|_| unchanged).cloned().unwrap_or(condition),
-            None => merged.push(condition),
+            Some(slot) => *slot = before.filter(|_| unchanged).map_or(Cow::Owned(condition), Cow::Borrowed),
+            None => merged.push(Cow::Owned(condition)),
         }
     }
     merged

@@ -98,7 +98,7 @@ impl<'a> DryRun<'a> {
         let (had, others): (Vec<_>, Vec<_>) = entries.as_array().into_iter().flatten().partition(is_ours);
         let ours = applied.applied_by(&self.manager);
         let sets = ours.map(|entry| entry.fields()).unwrap_or_default();
-        let staying: Vec<_> = others.iter().map(|entry| &entry["fieldsV1"]).chain([&sets]).collect();
+        let staying: Vec<_> = others.iter().map(|entry| &entry["fieldsV1"]).chain([&*sets]).collect();
         let mut object = applied.value();
         let mut metadata = object["metadata"].clone();
         had.iter().for_each(|entry| remove(&mut object, &entry["fieldsV1"], &staying));

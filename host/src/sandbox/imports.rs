@@ -112,6 +112,11 @@ impl wit::HostCluster for State {
         Ok(self.reader()?.child(&child.into())?.map(text))
     }
 
+    fn child_status(&mut self, _: Resource<Cluster>, child: wit::Reference) -> Result<Option<String>> {
+        self.budget.subscribe(&[&child.group, &child.kind, &child.name], child.namespace.as_deref())?;
+        Ok(self.reader()?.child_status(&child.into())?)
+    }
+
     fn children(&mut self, _: Resource<Cluster>, group: String, kind: String) -> Result<Vec<String>> {
         self.budget.subscribe(&[&group, &kind], None)?;
         self.texts(self.reader()?.children(&GroupKind::new(&group, &kind))?)

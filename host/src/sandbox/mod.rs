@@ -38,6 +38,7 @@ pub trait Reader: Send + Sync {
         labels: &LabelSelector,
     ) -> Result<Vec<Arc<Object>>, Failure>;
     fn child(&self, child: &Reference) -> Result<Option<Arc<Object>>, Failure>;
+    fn child_status(&self, child: &Reference) -> Result<Option<String>, Failure>;
     fn children(&self, kind: &GroupKind) -> Result<Vec<Arc<Object>>, Failure>;
     fn is_current(&self, body: Value) -> Result<bool, Failure>;
     fn config(&self) -> String;

@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -15,6 +14,7 @@ pub(crate) trait Source {
     fn get(&self, object: &Reference) -> Option<String>;
     fn list(&self, group: &str, kind: &str, namespace: Option<&str>, labels: &str) -> Vec<String>;
     fn child(&self, child: &Reference) -> Option<String>;
+    fn child_status(&self, child: &Reference) -> Option<String>;
     fn children(&self, group: &str, kind: &str) -> Vec<String>;
     fn is_current(&self, body: &Value) -> bool;
     fn delivery_error(&self, endpoint: &str, path: &str) -> Option<String>;
@@ -81,13 +81,11 @@ impl<'a> Cluster<'a> {
     }
 
     /// Only the status of a child of kind `K`, as an `S` with just the fields that the plugin needs.
+    ///
+    /// Cheaper than [`child`](Self::child), after which every update of the child costs another call.
     pub fn child_status<K: Kind, S: DeserializeOwned>(&self, name: &str) -> Result<Option<S>> {
-        #[derive(Deserialize)]
-        struct Object<S> {
-            status: Option<S>,
-        }
-        let Some(json) = self.source.child(&kind::reference::<K>(None, name)) else { return Ok(None) };
-        Ok(parse::parse::<Object<S>>(&K::kind(&()), &json)?.status)
+        let status = self.source.child_status(&kind::reference::<K>(None, name));
+        status.map(|json| parse::status(&K::kind(&()), &json)).transpose()
     }
 
     /// This parent's children of one kind, with their status.

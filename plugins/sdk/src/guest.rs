@@ -106,6 +106,10 @@ impl Source for host::Cluster {
         self.child(child)
     }
 
+    fn child_status(&self, child: &host::Reference) -> Option<String> {
+        self.child_status(child)
+    }
+
     fn children(&self, group: &str, kind: &str) -> Vec<String> {
         self.children(group, kind)
     }

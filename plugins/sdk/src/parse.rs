@@ -18,6 +18,10 @@ pub(crate) fn object<K: Kind + DeserializeOwned>(json: &str) -> Result<K> {
     parse(&K::kind(&()), json)
 }
 
+pub(crate) fn status<S: DeserializeOwned>(kind: &str, json: &str) -> Result<S> {
+    serde_json::from_str(json).map_err(|error| misfit(&format!("status of the {kind}"), json, &error))
+}
+
 pub(crate) fn plugin<P: Plugin>(config: &str) -> Result<P> {
     // Serde reads a unit struct from null, not from an empty map.
     match size_of::<P>() {

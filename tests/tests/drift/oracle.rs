@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use offshoot::cluster::{ApiError, Cluster, Mandate, Part, Writer};
-use offshoot::object::{Kind, Name, Object, Operation};
+use offshoot::object::{Kind, Name, Object};
 use offshoot::plan::fields::{Absorb, absorb, drift};
 use serde_json::{Map, Value, json};
 
@@ -124,7 +124,7 @@ impl Oracle {
 }
 
 fn our_fields(object: &Object) -> Option<Value> {
-    object.managed().iter().find(|entry| entry.is(US, Operation::Apply, "")).map(|entry| entry.fields())
+    object.applied_by(US).map(|entry| Value::clone(&entry.fields()))
 }
 
 /// Without the counters that the server keeps.

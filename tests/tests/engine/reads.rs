@@ -141,6 +141,28 @@ fn a_childs_status_that_vanishes_and_returns_reaches_the_parent() {
 }
 
 #[test]
+fn an_update_calls_a_reader_of_the_childs_status_again_only_if_it_changes_that_status() {
+    let s = Stage::owning(&["v1/Service"]);
+    let address = json!({"$childStatus": "v1/Service/app", "at": "/loadBalancer/ingress/0/hostname", "or": "none"});
+    let script = |service: &Value| json!({"logs": ["ran:p:"], "children": [service], "status": {"address": address}});
+    let balanced = with(&service(), "spec/type", "LoadBalancer");
+    s.play(script(&balanced));
+    s.patch_status("Service", "app", json!({"loadBalancer": {"ingress": [{"hostname": "lb.example.com"}]}}));
+    s.wait_status("address", "lb.example.com");
+    let calls_for = |service: &Value| {
+        let calls = || (s.host.settled(), s.host.logs().matches("ran:p:").count()).1;
+        let before = calls();
+        s.play(script(service));
+        calls() - before
+    };
+    assert_eq!(calls_for(&with(&balanced, "metadata/labels/team", "a")), 1);
+    // The server clears the status of a Service that is no longer a load balancer.
+    assert_eq!(calls_for(&with(&service(), "spec/type", "ClusterIP")), 2);
+    assert_eq!(s.p()["status"]["address"], "none");
+    s.rests();
+}
+
+#[test]
 fn children_are_only_the_parents_own() {
     let s = Stage::new();
     s.create(map("foreign", "1"));

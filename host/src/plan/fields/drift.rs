@@ -8,7 +8,8 @@ use std::fmt::Write as _;
 
 use serde_json::{Map, Value};
 
-use super::set::{ItemSteps, field_step, is_childless, is_member};
+use super::outline::outline;
+use super::set::{FIELD, ItemSteps, is_childless, is_member};
 use crate::object::{Object, Text};
 
 /// One part of a body that is no longer as it was applied.
@@ -50,11 +51,12 @@ pub fn drift(body: &Value, live: &Object, manager: &str) -> Vec<Drift> {
     let others = live.managed().iter().filter(|entry| &*entry.manager != manager);
     let others: Vec<_> = others.map(|entry| (&entry.manager, entry.fields())).collect();
     let group = body["apiVersion"].as_str().and_then(|text| text.rsplit_once('/')).map_or("", |(group, _)| group);
-    let mut walk = Walk { omits_empty: BUILT_IN_GROUPS.contains(&group), path: Vec::new(), found: Vec::new() };
+    let omits_empty = BUILT_IN_GROUPS.contains(&group);
+    let mut walk = Walk { omits_empty, path: Vec::new(), step: String::new(), found: Vec::new() };
     let root = Place {
-        live: &live.value(),
-        ours: ours.as_ref(),
-        others: others.iter().map(|(manager, fields)| (*manager, fields)).collect(),
+        live: &outline(body, live, omits_empty),
+        ours: ours.as_deref(),
+        others: others.iter().map(|(manager, fields)| (*manager, &**fields)).collect(),
     };
     if let Some(fields) = body.as_object() {
         walk.map(fields, &root);
@@ -96,6 +98,8 @@ enum Segment<'a> {
 struct Walk<'a> {
     omits_empty: bool,
     path: Vec<Segment<'a>>,
+    /// Spares an allocation for each field.
+    step: String,
     found: Vec<Drift>,
 }
 
@@ -135,7 +139,9 @@ impl<'a> Walk<'a> {
             if names_the_object {
                 continue;
             }
-            let place = place.descend(&field_step(name), &place.live[name]);
+            self.step.clear();
+            self.step.extend([FIELD, name]);
+            let place = place.descend(&self.step, &place.live[name]);
             self.path.push(Segment::Field(name));
             self.value(desired, &place);
             self.path.pop();

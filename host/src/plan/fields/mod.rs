@@ -6,6 +6,7 @@
 mod absorb;
 mod drift;
 mod normalise;
+mod outline;
 mod replicas;
 mod set;
 mod versions;

@@ -6,14 +6,14 @@
 use serde_json::Value;
 
 use super::set::{is_apply_of, take};
-use crate::object::{Object, Operation};
+use crate::object::Object;
 
 pub(super) const REPLICAS: [&str; 2] = ["f:spec", "f:replicas"];
 
 /// Whether the count is among the fields that `manager` applied.
 pub fn sets_replicas(live: &Object, manager: &str) -> bool {
-    let mut ours = live.managed().iter().filter(|entry| entry.is(manager, Operation::Apply, ""));
-    ours.any(|entry| take(&mut entry.fields(), &REPLICAS).is_some())
+    let [spec, replicas] = REPLICAS;
+    live.applied_by(manager).is_some_and(|entry| entry.fields()[spec].get(replicas).is_some())
 }
 
 /// The server's whole `managedFields` without our claim to the count; none if we have no such claim.

@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Map, Value, json};
 
+pub(super) const FIELD: &str = "f:";
 const ITSELF: &str = ".";
 
 /// A childless node stands for a scalar, or for a map or list that is owned as a whole.
@@ -24,7 +25,7 @@ pub(super) fn children(node: &Value) -> impl Iterator<Item = (&str, &Value)> {
 }
 
 pub(super) fn field_step(name: &str) -> String {
-    ["f:", name].concat()
+    [FIELD, name].concat()
 }
 
 /// Removes the subtree at a path, and the ancestors that only led to it.

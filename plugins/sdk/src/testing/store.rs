@@ -146,6 +146,12 @@ impl Source for Store {
         self.children.get(&self.key(child)).map(|child| child.live.to_string())
     }
 
+    fn child_status(&self, child: &Reference) -> Option<String> {
+        self.check_owned(&child.group, &child.kind);
+        let status = &self.children.get(&self.key(child))?.live["status"];
+        (!status.is_null()).then(|| status.to_string())
+    }
+
     fn children(&self, group: &str, kind: &str) -> Vec<String> {
         self.check_owned(group, kind);
         let of_kind = self.children.iter().filter(|(key, _)| key.group == group && key.kind == kind);

@@ -30,6 +30,7 @@ impl Scene<'_> {
         let value = match key {
             "$get" => one(self.cluster.get(&reference(&field(key)))),
             "$child" => one(self.cluster.child(&reference(&field(key)))),
+            "$childStatus" => one(self.cluster.child_status(&reference(&field(key)))),
             "$list" | "$children" => {
                 let (group, _, kind) = split_kind(text(&node[key]));
                 return Some(each(match key {

@@ -58,6 +58,7 @@
 //! | Expression | Value |
 //! |---|---|
 //! | `{$get: REF}`, `{$child: REF}` | the object, or null |
+//! | `{$childStatus: REF}` | the child's status, or null |
 //! | `{$list: KIND, namespace: ns, labels: a=b}`, `{$children: KIND}` | the objects |
 //! | `{$isCurrent: BODY}` | true or false |
 //! | `{$deliveryError: PATH, endpoint: admin}` | the message, or null |
