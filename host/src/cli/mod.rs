@@ -72,15 +72,9 @@ pub fn main() -> anyhow::Result<ExitCode> {
     logging.install();
     // The API server is the bottleneck, so one thread does all the I/O. Plugins run on blocking threads.
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let runtime = runtime.enable_all().on_thread_park(work_in_batches).build()?;
+    let runtime = runtime.enable_all().on_thread_park(crate::controller::work_in_batches).build()?;
     let result = runtime.block_on(command.run());
     // A compilation that is still under way must not delay the exit.
     runtime.shutdown_background();
     result
-}
-
-/// For the I/O thread to call when it has run out of work.
-fn work_in_batches() {
-    crate::cluster::gather_replies();
-    crate::controller::gather_results();
 }

@@ -32,5 +32,5 @@ pub use release::Release;
 pub use runner::{Controller, Health};
 pub use scope::Scope;
 pub use views::{Moment, Views};
-pub use workers::gather_results;
+pub use workers::work_in_batches;
 pub use world::{Read, World};

@@ -19,8 +19,10 @@ const BACKLOG: usize = 16;
 
 static RESULTS_STREAM_IN: AtomicBool = AtomicBool::new(false);
 
-/// Waking for each result of a quick job costs the I/O thread more than handling it.
-pub fn gather_results() {
+/// For the I/O thread to call when it has run out of work.
+pub fn work_in_batches() {
+    crate::cluster::gather_replies();
+    // Waking for each result of a quick job costs more than handling it.
     if RESULTS_STREAM_IN.swap(false, Relaxed) {
         std::thread::sleep(QUICK);
     }

@@ -101,10 +101,14 @@ impl ControlPlane {
         }
     }
 
-    /// Kills the API server and starts it again on its port, with all that etcd holds.
-    pub async fn restart_apiserver(&mut self) -> anyhow::Result<()> {
+    pub fn kill_apiserver(&mut self) -> anyhow::Result<()> {
         self.apiserver.child.kill()?;
-        self.apiserver.child.wait()?;
+        Ok(self.apiserver.child.wait().map(drop)?)
+    }
+
+    /// Kills the API server if it runs, and starts it again on its port, with all that etcd holds.
+    pub async fn restart_apiserver(&mut self) -> anyhow::Result<()> {
+        self.kill_apiserver()?;
         self.apiserver = self.launcher.run("kube-apiserver", &self.apiserver_flags)?;
         ready(self.kubeconfig(), [&mut self.etcd, &mut self.apiserver]).await.map(drop)
     }

@@ -4,6 +4,9 @@ use std::process::Command;
 
 use crate::Args;
 
+/// Turns the benchmark's own program into a bare client.
+pub const ANSWER_EDITS: &str = "answer-edits";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Contender {
     Offshoot,
@@ -32,18 +35,22 @@ impl Contender {
         matches!(self, Self::Floor | Self::SameRequests)
     }
 
-    /// None for the floors, which run inside the benchmark.
-    pub fn command(self, args: &Args) -> Option<Command> {
+    /// The floors do their cold start inside the benchmark. Their program only answers edits.
+    pub fn command(self, args: &Args) -> Command {
         match self {
             Self::Offshoot => {
                 let mut command = Command::new(&args.offshoot);
                 command.args(["run", "--plugins"]).arg(args.work.join("plugins"));
                 command.arg("--cache-dir").arg(args.work.join("compiled"));
-                Some(command)
+                command
             }
-            Self::ControllerRuntime => Some(Command::new(args.work.join("controller-runtime"))),
-            Self::KubeRs => Some(Command::new(args.work.join("kube-rs"))),
-            Self::Floor | Self::SameRequests => None,
+            Self::ControllerRuntime => Command::new(args.work.join("controller-runtime")),
+            Self::KubeRs => Command::new(args.work.join("kube-rs")),
+            Self::Floor | Self::SameRequests => {
+                let mut command = Command::new("/proc/self/exe");
+                command.arg(ANSWER_EDITS);
+                command
+            }
         }
     }
 }

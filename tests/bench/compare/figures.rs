@@ -5,9 +5,12 @@ use std::fmt;
 
 use crate::contender::Contender;
 
+pub type Record<'a> = &'a mut dyn FnMut(Measure, f64);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Measure {
     ColdTime,
+    ColdTimeInTurns,
     ColdWrites,
     ColdGets,
     ColdCpu,
@@ -20,6 +23,8 @@ pub enum Measure {
     EditMedian,
     EditTail,
     EditRequests,
+    EditCpu,
+    EditCall,
     ChurnRequests,
     ChurnCpu,
     ListTime,
@@ -41,6 +46,7 @@ impl Measure {
     pub fn title(self) -> &'static str {
         match self {
             Self::ColdTime => "Cold start to converged, s",
+            Self::ColdTimeInTurns => "In turns with the floor, times its time",
             Self::ColdWrites => "Cold start: writes a parent",
             Self::ColdGets => "Cold start: GETs a parent",
             Self::ColdCpu => "Cold start: CPU, s",
@@ -50,11 +56,13 @@ impl Measure {
             Self::IdleCpu => "Idle: CPU, % of a core",
             Self::FirstPassCpu => "First pass over a converged parent, CPU, µs",
             Self::PassCpu => "Later pass over it, CPU, µs",
-            Self::ListTime => "Listing all as JSON, consistently, s",
-            Self::CachedListTime => "Listing all as JSON, possibly stale, s",
+            Self::ListTime => "A bare client lists all, consistently, s",
+            Self::CachedListTime => "A bare client lists all, possibly stale, s",
             Self::EditMedian => "Edit latency, p50, ms",
             Self::EditTail => "Edit latency, p99, ms",
             Self::EditRequests => "Requests an edit",
+            Self::EditCpu => "CPU an edit, ms",
+            Self::EditCall => "Plugin call in an edit, ms",
             Self::ChurnRequests => "Churn: requests",
             Self::ChurnCpu => "Churn: CPU, s",
             Self::RestartFirstEdit => "Restart to first edit served, s",
@@ -83,7 +91,7 @@ impl Figures {
     }
 
     pub fn add(&mut self, size: usize, contender: Contender, measure: Measure, value: f64) {
-        eprintln!("    {}: {}", measure.title(), rounded(value));
+        eprintln!("    {}: {}: {}", contender.name(), measure.title(), rounded(value));
         self.by_size.entry(size).or_default().entry((measure, contender)).or_default().push(value);
     }
 
@@ -120,7 +128,7 @@ fn cell(values: &[f64]) -> String {
 
 /// To three significant digits, or a whole number.
 pub fn rounded(value: f64) -> String {
-    let decimals = [100.0, 10.0].iter().filter(|bound| value < **bound).count();
+    let decimals = [100.0, 10.0, 0.1].iter().filter(|bound| value < **bound).count();
     if value.fract() == 0.0 { format!("{value}") } else { format!("{value:.decimals$}") }
 }
 

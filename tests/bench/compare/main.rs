@@ -3,19 +3,23 @@
 
 mod chart;
 mod contender;
+mod edits;
 mod figures;
 mod floor;
 mod meter;
 mod pass;
 mod phases;
+mod running;
 mod stage;
 
 use std::path::PathBuf;
 
 use anyhow::Context as _;
 use clap::Parser;
+use offshoot::cluster::{Cluster, Connection};
 
-use self::contender::Contender;
+use self::contender::{ANSWER_EDITS, Contender};
+use self::edits::Parked;
 use self::figures::Figures;
 use self::stage::Stage;
 
@@ -40,6 +44,9 @@ struct Args {
     /// Requests at a time for the floors; 0 tries several and takes the best
     #[arg(long, default_value_t = 0)]
     concurrency: usize,
+    /// Measure only cold starts, so that there is time for many rounds
+    #[arg(long)]
+    cold_only: bool,
     /// Where to draw the chart
     #[arg(long)]
     chart: Option<PathBuf>,
@@ -54,9 +61,13 @@ fn size_and_rounds(text: &str) -> anyhow::Result<(usize, usize)> {
 }
 
 fn main() -> anyhow::Result<()> {
-    // As in the host, for the passes that are measured in this process.
+    // As in the host, for the bare clients and the passes that are measured in this process.
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime.enable_all().on_thread_park(offshoot::controller::gather_results).build()?.block_on(run(Args::parse()))
+    let runtime = runtime.enable_all().on_thread_park(offshoot::controller::work_in_batches).build()?;
+    if std::env::args_os().nth(1).is_some_and(|first| first == ANSWER_EDITS) {
+        return runtime.block_on(async { floor::follow_all(&Cluster::connect(&Connection::default()).await?).await });
+    }
+    runtime.block_on(run(Args::parse()))
 }
 
 async fn run(args: Args) -> anyhow::Result<()> {
@@ -70,25 +81,43 @@ async fn run(args: Args) -> anyhow::Result<()> {
     };
     for &(size, rounds) in &args.sizes {
         for round in 1..=rounds {
+            eprintln!("{size} parents, round {round} of {rounds}");
+            let mut parked = Vec::new();
             for &contender in &contenders {
-                eprintln!("{size} parents, round {round} of {rounds}: {}", contender.name());
-                let mut stage = Stage::set(&crd, size).await?;
-                let mut record = |measure, value| figures.add(size, contender, measure, value);
-                match contender.command(&args) {
-                    Some(command) => phases::run(&mut stage, command, &mut record).await?,
-                    None => floor::run(&stage, contender, concurrency, &mut record).await?,
+                let (mut stage, mut command) = (Stage::set(&crd, size).await?, contender.command(&args));
+                let record = &mut |measure, value| figures.add(size, contender, measure, value);
+                if contender.is_floor() {
+                    floor::run(&stage, contender, concurrency, record).await?;
+                } else if args.cold_only {
+                    phases::cold_start(&stage, &mut command, record).await?.stop()?;
+                } else {
+                    phases::run(&mut stage, &mut command, record).await?;
                 }
                 if contender == Contender::Offshoot {
-                    pass::run(&stage, &release, &mut record).await?;
+                    pass::run(&stage, &release, record).await?;
                 }
+                stage.check_end_state().await?;
+                if contender != Contender::Floor && !args.cold_only {
+                    stage.plane.kill_apiserver()?;
+                    parked.push(Parked { contender, stage, command });
+                }
+            }
+            if args.cold_only && contenders.contains(&Contender::SameRequests) {
+                let record = &mut |measure, value| figures.add(size, Contender::SameRequests, measure, value);
+                floor::take_turns(&Stage::set(&crd, size).await?, concurrency, record).await?;
+            }
+            if !parked.is_empty() {
+                edits::run(parked, &mut |contender, measure, value| figures.add(size, contender, measure, value))
+                    .await?;
             }
             // So that none always runs on a machine that the same other has just warmed.
             contenders.reverse();
             let half = contenders.len() / 2;
             contenders.rotate_left(half * (round % 2));
             std::fs::write(args.work.join("results.md"), figures.to_string())?;
+            args.chart.iter().try_for_each(|path| std::fs::write(path, chart::draw(&figures)))?;
         }
     }
     println!("{figures}");
-    args.chart.map_or(Ok(()), |path| Ok(std::fs::write(path, chart::draw(&figures))?))
+    Ok(())
 }

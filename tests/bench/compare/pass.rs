@@ -10,8 +10,8 @@ use offshoot::cluster::Mandate;
 use offshoot::controller::{Assignment, Context, Controller, Health, Release, Scope};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::figures::Measure;
-use crate::phases::{Record, settle_server};
+use crate::figures::{Measure, Record};
+use crate::running::settle_server;
 use crate::stage::{NAMESPACE, Stage};
 
 pub async fn run(stage: &Stage, release: &Arc<Release>, record: Record<'_>) -> anyhow::Result<()> {

@@ -91,6 +91,13 @@ impl Stage {
         Ok(Self { plane, cluster, writer, size })
     }
 
+    /// Different parents in a random order, the same for every contender. They repeat if there are too few.
+    pub fn spread(&self, count: usize, seed: u64) -> impl Iterator<Item = usize> + use<> {
+        let mut indexes: Vec<usize> = (0..self.size).collect();
+        fastrand::Rng::with_seed(seed).shuffle(&mut indexes);
+        indexes.into_iter().cycle().take(count)
+    }
+
     pub fn server_meter(&self) -> Meter {
         Meter::new(self.plane.process_ids())
     }
