@@ -31,9 +31,7 @@ impl Pass<'_> {
             self.resolve_doubts().await?;
             if plan.finalizer && plan.phase == Phase::Live { self.add_finalizer().await } else { Ok(()) }
         };
-        let is_converged = plan.steps.iter().all(|step| step.action == Action::Current);
         match prepared.await {
-            Ok(()) if is_converged => self.send_documents(&plan.documents).await,
             Ok(()) => {
                 let blocked = self.apply_all(&mut work).await;
                 self.send_documents(&plan.documents).await;
@@ -102,11 +100,8 @@ impl Pass<'_> {
     async fn run_steps(&self, work: &mut [Work<'_>], select: fn(&Action) -> bool, blocked: &mut Blocked) {
         let selected = work.iter_mut().filter(|(step, _)| step.wanted.is_some() && select(&step.action));
         let allowed = selected.filter(|(step, _)| !blocked.bars(step));
-        let attempts: Vec<_> = allowed.map(|(step, seen)| self.attempt(step, seen)).collect();
-        let mut attempts = stream::iter(attempts).buffer_unordered(WRITES_AT_ONCE);
-        while let Some(unfinished) = attempts.next().await {
-            unfinished.into_iter().for_each(|step| blocked.note(step));
-        }
+        let unfinished = side_by_side(allowed.map(|(step, seen)| self.attempt(step, seen)).collect()).await;
+        unfinished.into_iter().flatten().for_each(|step| blocked.note(step));
     }
 
     /// Returns the step if it leaves its child unfinished.
@@ -127,8 +122,7 @@ impl Pass<'_> {
             let doomed = tier.iter().map(|(step, _)| *step).filter(|step| step.action == Action::Delete);
             let (held, free): (Vec<_>, Vec<_>) = doomed.partition(|step| blocked.bars(step));
             self.progress.lock().unpruned |= !held.is_empty();
-            let prunes: Vec<_> = free.into_iter().map(|step| self.prune(step)).collect();
-            stream::iter(prunes).buffer_unordered(WRITES_AT_ONCE).count().await;
+            side_by_side(free.into_iter().map(|step| self.prune(step)).collect()).await;
         }
     }
 
@@ -169,6 +163,14 @@ impl Pass<'_> {
         };
         self.confirmed.get_or_init(check).await.clone()
     }
+}
+
+async fn side_by_side<T>(writes: Vec<impl Future<Output = T>>) -> Vec<T> {
+    // Most are empty, and the buffer allocates even so.
+    if writes.is_empty() {
+        return Vec::new();
+    }
+    stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect().await
 }
 
 /// Whether at most the status differs.

@@ -68,11 +68,14 @@ impl Pass<'_> {
             plan::status_patch(parent, report, trouble.as_ref(), rules, now)
         };
         let parent = self.parent();
-        let Some(timeless) = patch(&parent, &String::new) else { return Ok(()) };
-        let mark =
-            |patch: &Value, parent: &Object| fingerprint((Digest::of_json(patch), Digest::of_json(&parent.status())));
-        let known = self.progress.lock().rare.status;
-        if known.futile.is_some_and(|futile| futile == mark(&timeless, &parent)) {
+        let Some(needed) = patch(&parent, &timestamp) else { return Ok(()) };
+        // Without the time, so that the same difference has the same fingerprint later.
+        let difference = |parent: &Object| {
+            let timeless = patch(parent, &String::new)?;
+            Some(fingerprint((Digest::of_json(&timeless), Digest::of_json(&parent.status()))))
+        };
+        let futile = self.progress.lock().rare.status.futile;
+        if futile.is_some() && futile == difference(&parent) {
             return Ok(());
         }
         let sent = fingerprint((
@@ -85,12 +88,12 @@ impl Pass<'_> {
             return Ok(());
         }
         let part = if subresource { Part::Status } else { Part::Main };
-        let reply = self.patch_status(part, patch(&parent, &timestamp).unwrap_or(timeless)).await?;
+        let reply = self.patch_status(part, needed).await?;
         match &trouble {
             Some(trouble) => self.say(format_args!("wrote the status: {}", trouble.reason)),
             None => self.say(format_args!("wrote the status: it differed")),
         }
-        self.progress.lock().rare.status.futile = patch(&reply, &String::new).map(|left| mark(&left, &reply));
+        self.progress.lock().rare.status.futile = difference(&reply);
         if reply.version() == parent.version() && !subresource {
             self.engine.forget_discovery().await;
         }

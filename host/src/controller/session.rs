@@ -155,6 +155,10 @@ impl Session {
         checker.access.read_object(kind, object).inspect(|()| self.shown(kind, object))
     }
 
+    fn key_of(&self, child: &Reference) -> Result<Key, Failure> {
+        self.check(|checker| checker.reference(child).map(|(kind, name)| Key::new(kind, &name)))
+    }
+
     fn own_child(&self, key: Key) -> Option<Arc<Object>> {
         let child = self.owned.get(&key).map(|(_, child)| child.clone());
         self.trace.lock().children_read.named.insert(key);
@@ -204,11 +208,11 @@ impl Reader for Session {
     }
 
     fn child(&self, child: &Reference) -> Result<Option<Arc<Object>>, Failure> {
-        self.check(|checker| checker.reference(child).map(|(kind, name)| self.own_child(Key::new(kind, &name))))
+        Ok(self.own_child(self.key_of(child)?))
     }
 
     fn child_status(&self, child: &Reference) -> Result<Option<String>, Failure> {
-        let key = self.check(|checker| checker.reference(child).map(|(kind, name)| Key::new(kind, &name)))?;
+        let key = self.key_of(child)?;
         let status = self.owned.get(&key).and_then(|(_, child)| child.status_json());
         self.trace.lock().children_read.statuses.insert(key);
         Ok(status)
