@@ -4,7 +4,8 @@ use std::process::Command;
 
 use crate::Args;
 
-/// Turns the benchmark's own program into a bare client.
+/// Turns the benchmark's own program into a bare client. If the paths of `--work` and `--offshoot`
+/// follow, it calls the plugin.
 pub const ANSWER_EDITS: &str = "answer-edits";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
@@ -16,10 +17,13 @@ pub enum Contender {
     Floor,
     /// The requests that Offshoot's guarantees need: creates by server-side apply, with marks, and watches.
     SameRequests,
+    /// The same, and for each edit the sandboxed call of the plugin.
+    SameCall,
 }
 
 impl Contender {
-    pub const ALL: [Self; 5] = [Self::Offshoot, Self::ControllerRuntime, Self::KubeRs, Self::Floor, Self::SameRequests];
+    pub const ALL: [Self; 6] =
+        [Self::Offshoot, Self::ControllerRuntime, Self::KubeRs, Self::Floor, Self::SameRequests, Self::SameCall];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -28,11 +32,12 @@ impl Contender {
             Self::KubeRs => "kube-rs",
             Self::Floor => "floor",
             Self::SameRequests => "same requests",
+            Self::SameCall => "same call",
         }
     }
 
     pub fn is_floor(self) -> bool {
-        matches!(self, Self::Floor | Self::SameRequests)
+        matches!(self, Self::Floor | Self::SameRequests | Self::SameCall)
     }
 
     /// The floors do their cold start inside the benchmark. Their program only answers edits.
@@ -46,9 +51,12 @@ impl Contender {
             }
             Self::ControllerRuntime => Command::new(args.work.join("controller-runtime")),
             Self::KubeRs => Command::new(args.work.join("kube-rs")),
-            Self::Floor | Self::SameRequests => {
+            Self::Floor | Self::SameRequests | Self::SameCall => {
                 let mut command = Command::new("/proc/self/exe");
                 command.arg(ANSWER_EDITS);
+                if self == Self::SameCall {
+                    command.args([&args.work, &args.offshoot]);
+                }
                 command
             }
         }

@@ -9,9 +9,9 @@ use anyhow::Context as _;
 use futures::future::try_join_all;
 use offshoot_tests::{Metrics, http_request};
 
+use crate::answering::time_stale_lists;
 use crate::contender::Contender;
 use crate::figures::{Measure, Record, quantile};
-use crate::floor;
 use crate::running::{Mark, Running, settle_server};
 use crate::stage::{Observer, Stage};
 
@@ -51,7 +51,7 @@ pub async fn run(parked: Vec<Parked>, record: RecordOf<'_>) -> anyhow::Result<()
         }
         let running = restart_under_edits(&stage, &observer, &mut command, record).await?;
         if contender == Contender::Offshoot {
-            floor::time_lists(&stage, record).await?;
+            time_stale_lists(&stage, record).await?;
         }
         players.push(Player { contender, stage, observer, running });
     }

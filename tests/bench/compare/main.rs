@@ -1,6 +1,9 @@
 //! Runs one WebApp operator in several implementations, each on a fresh control plane, and measures
 //! them from outside. `./dev bench` builds the contenders and calls this.
 
+mod answering;
+mod bare_call;
+mod bodies;
 mod chart;
 mod contender;
 mod edits;
@@ -47,6 +50,9 @@ struct Args {
     /// Measure only cold starts, so that there is time for many rounds
     #[arg(long)]
     cold_only: bool,
+    /// Leave out churn, the relist and the undisturbed restart, so that the edits come sooner
+    #[arg(long, conflicts_with = "cold_only")]
+    edits_only: bool,
     /// Where to draw the chart
     #[arg(long)]
     chart: Option<PathBuf>,
@@ -65,7 +71,10 @@ fn main() -> anyhow::Result<()> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().on_thread_park(offshoot::controller::work_in_batches).build()?;
     if std::env::args_os().nth(1).is_some_and(|first| first == ANSWER_EDITS) {
-        return runtime.block_on(async { floor::follow_all(&Cluster::connect(&Connection::default()).await?).await });
+        let paths: Vec<PathBuf> = std::env::args_os().skip(2).map(PathBuf::from).collect();
+        let plugin = paths.first_chunk().map(|[work, offshoot]| stage::compile_plugin(work, offshoot)).transpose()?;
+        let cluster = runtime.block_on(Cluster::connect(&Connection::default()))?;
+        return runtime.block_on(answering::follow_all(&cluster, plugin));
     }
     runtime.block_on(run(Args::parse()))
 }
@@ -88,7 +97,7 @@ async fn run(args: Args) -> anyhow::Result<()> {
                 let record = &mut |measure, value| figures.add(size, contender, measure, value);
                 if contender.is_floor() {
                     floor::run(&stage, contender, concurrency, record).await?;
-                } else if args.cold_only {
+                } else if args.cold_only || args.edits_only {
                     phases::cold_start(&stage, &mut command, record).await?.stop()?;
                 } else {
                     phases::run(&mut stage, &mut command, record).await?;
