@@ -67,22 +67,22 @@ test-in-cluster: host (plugins "webapp")
     tests/in-cluster/node.sh target/in-cluster-logs tests/in-cluster/guide.sh
 
 # Compare Offshoot with controller-runtime, kube-rs and a bare client; needs Go, and takes over an hour
-bench *options="--chart docs/performance.svg": host (plugins "webapp")
+bench *options="--chart docs/performance.svg": host-for-production (plugins "webapp")
     mkdir -p target/bench/plugins
     cp target/plugins/webapp.wasm target/bench/plugins
     go build -C tests/bench/peers/controller-runtime -o "$PWD/target/bench/controller-runtime"
     cargo build --locked --release --manifest-path tests/bench/peers/kube-rs/Cargo.toml --target-dir target/peers
     cp target/peers/release/kube-rs-peer target/bench/kube-rs
-    "$(just bench-program compare)" --work target/bench --offshoot target/release/offshoot {{ options }}
+    "$(just bench-program compare production)" --work target/bench --offshoot target/production/offshoot {{ options }}
 
 # Time the named shapes of work, or all, each at one size and at ten times that
 bench-wide *shapes:
-    "$(just bench-program wide)" "$@"
+    "$(just bench-program wide release)" "$@"
 
 # Not run by `cargo bench`, which would change the working directory.
 [private]
-bench-program name:
-    @cargo build --release --workspace --bench "$1" --message-format json-render-diagnostics | grep -o '"executable":"[^"]*/deps/'"$1"'-[^"]*' | cut -d'"' -f4
+bench-program name profile:
+    @cargo build --profile "$2" --workspace --bench "$1" --message-format json-render-diagnostics | grep -o '"executable":"[^"]*/deps/'"$1"'-[^"]*' | cut -d'"' -f4
 
 # Lint the benchmark's peers; needs Go
 lint-peers:
@@ -122,7 +122,10 @@ test-oldest *suites: promtool
     cargo test --release --workspace --no-fail-fast "${@/#/--test=}"
 
 # Build target/release/offshoot, and target/plugins/*.wasm with their default settings
-build: host
+build: host shipped-plugins
+
+[private]
+shipped-plugins:
     @just plugins $(ls plugins/*/Cargo.toml | cut -d/ -f2 | grep -vx sdk)
 
 [private]
@@ -130,17 +133,17 @@ promtool:
     @command -v promtool >/dev/null || tests/fetch-promtool.sh .tools/bin
 
 # Build the release archive in target/dist: the host, the shipped plugins, the SDK and the docs
-dist: build
+dist: host-for-production shipped-plugins
     #!/usr/bin/env bash
     set -euo pipefail
     built=${CARGO_TARGET_DIR:-target}
-    version=$("$built/release/offshoot" --version | cut -d' ' -f2)
+    version=$("$built/production/offshoot" --version | cut -d' ' -f2)
     name=offshoot-$version-$(rustc --print host-tuple)
     rm -rf target/dist
     mkdir -p "target/dist/$name/sdk"
     cargo package --package offshoot-sdk --no-verify --allow-dirty
     tar -xf "$built/package/offshoot-sdk-$version.crate" -C "target/dist/$name/sdk" --strip-components 1
-    cp -R "$built/release/offshoot" target/plugins LICENSE docs deploy wit "target/dist/$name"
+    cp -R "$built/production/offshoot" target/plugins LICENSE docs deploy wit "target/dist/$name"
     cd target/dist
     tar -czf "$name.tar.gz" "$name"
     rm -r "$name"
@@ -163,6 +166,10 @@ time-commands parents="1000":
 [private]
 host:
     cargo build --release --workspace --bins
+
+[private]
+host-for-production:
+    cargo build --profile production --workspace --bins
 
 # Build the named plugins, or all: shipped ones into target/plugins, the tests' into target/test-plugins
 plugins *names:

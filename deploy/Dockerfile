@@ -4,8 +4,8 @@
 FROM rust:1.96-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --package offshoot \
- && deploy/image-files.sh target/release/offshoot /image
+RUN cargo build --profile production --locked --package offshoot \
+ && deploy/image-files.sh target/production/offshoot /image
 
 FROM scratch AS files
 COPY --from=build /image /

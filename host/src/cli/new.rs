@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::output::{BOLD, PLAIN, Page};
 use crate::object::is_dns_label;
 
-const FILES: [(&str, &str); 5] = [
+const FILES: [(&str, &str); 6] = [
+    (".cargo/config.toml", include_str!("../../templates/new/config.toml.in")),
     (".gitignore", "/target\n"),
     ("Cargo.toml", include_str!("../../templates/new/Cargo.toml.in")),
     ("sample.yaml", include_str!("../../templates/new/sample.yaml.in")),

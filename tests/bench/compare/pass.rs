@@ -15,7 +15,7 @@ use crate::figures::{Measure, Record};
 use crate::running::settle_server;
 use crate::stage::{NAMESPACE, Stage};
 
-/// Of each sort, at every size: a processor that has been idle runs its first milliseconds at far less than full speed.
+/// Of each sort, at every size. One sweep of a small one is too short to measure.
 const PASSES: usize = 10_000;
 
 pub async fn run(stage: &Stage, release: &Arc<Release>, record: Record<'_>) -> anyhow::Result<()> {

@@ -59,6 +59,23 @@ fn limits_can_be_set() {
 }
 
 #[test]
+fn a_small_call_needs_only_the_memory_that_its_instance_starts_with() {
+    let wasm = plugin_bytes("webapp");
+    let pages = wasmparser::Parser::new(0).parse_all(&wasm).find_map(|payload| match payload.unwrap() {
+        wasmparser::Payload::MemorySection(memories) => Some(memories.into_iter().next()?.unwrap().initial),
+        _ => None,
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let plugins = PluginFolder::new(folder.path().join("plugins"));
+    plugins.add("webapp").settings("webapp", format!("limits: {{memory: {}Ki}}", pages.unwrap() * 64));
+    let mut render = offshoot();
+    render.arg("render").arg(plugins.path().join("webapp.wasm")).env("OFFSHOOT_CACHE_DIR", compile_cache());
+    let output = render.arg("-f").arg(repository().join("plugins/webapp/sample.yaml")).output().unwrap();
+    let rendered = String::from_utf8_lossy(&output.stdout);
+    assert!(rendered.contains("kind: Deployment"), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
 fn logs_and_events_are_bounded_and_stay_text() {
     let t = Test::new();
     let host = t.run("hostile");
