@@ -1,18 +1,22 @@
-//! Bare clients that keep nothing, and answer each edit of a WebApp with its two writes.
+//! Bare clients that answer each edit of a WebApp with its two writes. They keep only the Deployments,
+//! whose versions guard those.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Context as _;
 use futures::future::try_join_all;
-use offshoot::cluster::{Cluster, Mandate, Query, WatchEvent, Writer};
+use offshoot::cluster::{Cluster, Mandate, Part, Query, WatchEvent, Writer};
 use offshoot::controller::Release;
 use offshoot::object::{LabelSelector, Object, ResourceVersion, Selection, mark};
+use offshoot::plan::guarded;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::bare_call::call;
-use crate::bodies::{add_marks, children, write_status};
+use crate::bodies::{add_marks, children, status};
 use crate::figures::{Measure, Record};
 use crate::running::settle_server;
 use crate::stage::{Stage, child_kinds, everything, webapps};
@@ -27,36 +31,41 @@ fn watched() -> impl Iterator<Item = Query> {
 /// Lists every kind first. The Deployment comes from the plugin, if there is one. Ends only with an error.
 pub async fn follow_all(cluster: &Cluster, plugin: Option<Arc<Release>>) -> anyhow::Result<()> {
     let writer = Writer::new(cluster, &Mandate::forever(), "bench");
-    let is_edited = |query: &Query, app: &Object| {
-        query.selection.kind == webapps()
-            && app.generation() > 1
-            && app.status()["observedGeneration"] != app.generation()
+    let ([.., deployments], known) = (child_kinds(), RefCell::new(HashMap::new()));
+    // Returns it if it is an edited WebApp.
+    let see = |query: &Query, object: Object| {
+        if query.selection.kind == deployments {
+            known.borrow_mut().insert(object.name().clone(), object);
+            return None;
+        }
+        let may_be_edited = query.selection.kind == webapps() && object.generation() > 1;
+        (may_be_edited && object.status()["observedGeneration"] != object.generation()).then(|| Arc::new(object))
     };
-    let answer = async |app: Object| {
-        let ([.., deployments], app) = (child_kinds(), Arc::new(app));
-        let mut deployment = match &plugin {
+    let answer = async |app: Arc<Object>| {
+        let mut body = match &plugin {
             Some(release) => ask_for_deployment(release.clone(), app.clone()).await?,
             None => children(&app)[2].take(),
         };
-        add_marks(&app, &deployments, &mut deployment);
-        writer.apply(&deployments, app.name(), &deployment).await?;
-        write_status(&writer, &app).await
+        add_marks(&app, &deployments, &mut body);
+        let body = guarded(body, known.borrow().get(app.name()).context("an edited WebApp has no Deployment")?);
+        writer.apply(&deployments, app.name(), &body).await?;
+        anyhow::Ok(writer.patch(&webapps(), app.name(), Part::Status, &guarded(status(&app), &app)).await?)
     };
     let list = async |query: Query| {
         let mut edited = Vec::new();
-        let keep = |page: Vec<Object>| edited.extend(page.into_iter().filter(|app| is_edited(&query, app)));
+        let keep = |page: Vec<Object>| edited.extend(page.into_iter().filter_map(|object| see(&query, object)));
         anyhow::Ok((cluster.list(&query, keep).await?, edited, query))
     };
-    let follow = async |(mut position, edited, query): (ResourceVersion, Vec<Object>, Query)| -> anyhow::Result<()> {
+    let follow = async |(mut position, edited, query): (ResourceVersion, Vec<_>, Query)| -> anyhow::Result<()> {
         try_join_all(edited.into_iter().map(answer)).await?;
         loop {
             let mut events = cluster.watch(&query, &position).await?;
             while let Some(event) = events.next().await? {
                 match event {
                     WatchEvent::Bookmark(version) => position = version,
-                    WatchEvent::Present(app) | WatchEvent::Gone(app) => {
-                        position = app.version().clone();
-                        if is_edited(&query, &app) {
+                    WatchEvent::Present(object) | WatchEvent::Gone(object) => {
+                        position = object.version().clone();
+                        if let Some(app) = see(&query, object) {
                             answer(app).await?;
                         }
                     }

@@ -1,25 +1,26 @@
 //! What the bare clients write.
 
-use offshoot::cluster::{Part, Writer};
 use offshoot::object::mark::{self, Digest, Owner};
 use offshoot::object::{Kind, Object};
 use serde_json::{Value, json};
 
 use crate::stage::{child_kinds, webapps};
 
-pub async fn write_status(writer: &Writer, app: &Object) -> anyhow::Result<()> {
+pub fn status(app: &Object) -> Value {
     let synced = json!({
         "type": "Synced", "status": "True", "reason": "Synced", "message": "",
         "observedGeneration": app.generation(), "lastTransitionTime": "2020-01-01T00:00:00Z",
     });
-    let status =
-        json!({"status": {"observedGeneration": app.generation(), "readyReplicas": 0, "conditions": [synced]}});
-    Ok(writer.patch(&webapps(), app.name(), Part::Status, &status).await.map(drop)?)
+    json!({"status": {"observedGeneration": app.generation(), "readyReplicas": 0, "conditions": [synced]}})
 }
 
+/// For applies that only create.
 pub fn marked_children(app: &Object) -> [Value; 3] {
     let mut bodies = children(app);
-    child_kinds().iter().zip(&mut bodies).for_each(|(kind, body)| add_marks(app, kind, body));
+    for (kind, body) in child_kinds().iter().zip(&mut bodies) {
+        add_marks(app, kind, body);
+        body["metadata"]["resourceVersion"] = "1".into();
+    }
     bodies
 }
 

@@ -14,7 +14,7 @@ const PANELS: [Measure; 6] = [
     Measure::EditMedian,
 ];
 const PANEL_WIDTH: usize = 420;
-const PANEL_HEIGHT: usize = 150;
+const PANEL_HEIGHT: usize = 170;
 const LONGEST_BAR: f64 = 230.0;
 
 pub fn draw(figures: &Figures) -> String {

@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt as _, TryStreamExt as _, stream};
+use offshoot::cluster::Part;
 use offshoot::object::Object;
+use offshoot::plan::guarded;
 use serde_json::Value;
 
 use crate::answering::follow_all;
-use crate::bodies::{children, marked_children, write_status};
+use crate::bodies::{children, marked_children, status};
 use crate::contender::Contender;
 use crate::figures::{Measure, Record};
 use crate::meter::Meter;
 use crate::running::settle_server;
-use crate::stage::{NAMESPACE, Stage, child_kinds};
+use crate::stage::{NAMESPACE, Stage, child_kinds, webapps};
 
 const TURNS: usize = 20;
 
@@ -93,7 +95,8 @@ async fn send(stage: &Stage, contender: Contender, concurrency: usize, work: &[W
                 _ => stage.writer.apply(kind, app.name(), body).await?,
             };
         }
-        write_status(&stage.writer, app).await
+        let status = if contender == Contender::Floor { status(app) } else { guarded(status(app), app) };
+        anyhow::Ok(stage.writer.patch(&webapps(), app.name(), Part::Status, &status).await.map(drop)?)
     };
     stream::iter(work).map(serve).buffer_unordered(concurrency).try_collect().await
 }
