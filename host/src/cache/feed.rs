@@ -175,10 +175,14 @@ impl Feed {
         let mut stream = cluster.watch(&self.query, &from).await?;
         *opened = Some(Instant::now());
         self.set_state(State::Live);
-        while let Some(event) = stream.next().await? {
+        while let Some(event) = stream.next(|name, version| self.store.lock().has(name, version)).await? {
             self.update(|store| match event {
                 WatchEvent::Present(object) => store.watched(object),
                 WatchEvent::Gone(object) => store.watched_gone(&object),
+                WatchEvent::Echo(version) => {
+                    store.echoed(version);
+                    None
+                }
                 WatchEvent::Bookmark(version) => {
                     store.bookmark(version);
                     None

@@ -65,6 +65,16 @@ impl Store {
         self.is_news(&object).then(|| self.advance(Arc::new(object.packed(&self.kind))))
     }
 
+    /// Whether it holds this version of the object, or a later one.
+    pub fn has(&self, name: &Name, version: &ResourceVersion) -> bool {
+        self.objects.get(name).is_some_and(|current| version.at_most(current.version()))
+    }
+
+    /// The watch has come to a version that the store [has](Self::has).
+    pub fn echoed(&mut self, version: ResourceVersion) {
+        self.position = version;
+    }
+
     pub fn watched_gone(&mut self, object: &Object) -> Option<Change> {
         self.position = object.version().clone();
         let name = object.name();
@@ -154,8 +164,7 @@ impl Store {
 
     fn is_news(&self, object: &Object) -> bool {
         let name = object.name();
-        !self.tombstones.get(name).is_some_and(|tombstone| tombstone.hides(object))
-            && !self.objects.get(name).is_some_and(|current| object.version().at_most(current.version()))
+        !self.tombstones.get(name).is_some_and(|tombstone| tombstone.hides(object)) && !self.has(name, object.version())
     }
 
     fn advance(&mut self, object: Arc<Object>) -> Change {

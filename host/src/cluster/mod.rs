@@ -4,6 +4,7 @@
 
 mod backlog;
 mod connect;
+mod echoes;
 mod error;
 mod mandate;
 mod read;

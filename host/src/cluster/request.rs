@@ -14,6 +14,7 @@ use tower::{BoxError, ServiceExt as _};
 
 use super::ApiError;
 use super::backlog::UnderWay;
+use super::echoes::Echoes;
 use crate::metrics::METRICS;
 use crate::object::{Kind, Name, Text};
 
@@ -31,6 +32,7 @@ pub struct Cluster {
     default_namespace: Text,
     plugin: Text,
     denials: Arc<AtomicU64>,
+    pub(super) echoes: Arc<Echoes>,
     pub(super) timeout: Duration,
 }
 
@@ -60,6 +62,7 @@ impl Cluster {
             default_namespace: default_namespace.into(),
             plugin: "".into(),
             denials: Arc::default(),
+            echoes: Arc::default(),
             timeout: Self::DEFAULT_TIMEOUT,
         }
     }

@@ -1,5 +1,6 @@
 //! One watch request, as a stream of events. It always ends: the server closes it, or it times out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -7,22 +8,26 @@ use http_body_util::BodyExt as _;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::echoes::Echoes;
 use super::read::{decode, parse};
 use super::request::{Body, Call, escaped};
 use super::{ApiError, Cluster, Query};
-use crate::object::{Kind, Object, ResourceVersion};
+use crate::object::{Kind, Name, Object, ResourceVersion};
 
 #[derive(Debug)]
 pub enum WatchEvent {
     Present(Object),
     /// Deleted, or no longer matching the selectors.
     Gone(Object),
+    /// One of our own writes, whose reply the reader already has.
+    Echo(ResourceVersion),
     Bookmark(ResourceVersion),
 }
 
 pub struct WatchStream {
     kind: Kind,
     body: Body,
+    echoes: Arc<Echoes>,
     buffer: BytesMut,
     /// How much of the buffer is known to hold no line break.
     scanned: usize,
@@ -38,17 +43,25 @@ impl Cluster {
         let kind = &query.selection.kind;
         let body = self.in_time(self.send(Call::read("watch", Some(kind), url))).await?;
         let longest_silence = self.timeout.max(Duration::from_secs(2));
-        Ok(WatchStream { kind: kind.clone(), body, buffer: BytesMut::new(), scanned: 0, longest_silence })
+        let (kind, echoes) = (kind.clone(), self.echoes.clone());
+        Ok(WatchStream { kind, body, echoes, buffer: BytesMut::new(), scanned: 0, longest_silence })
     }
 }
 
 impl WatchStream {
-    /// None once the server has ended the watch.
-    pub async fn next(&mut self) -> Result<Option<WatchEvent>, ApiError> {
+    /// None once the server has ended the watch. `has` tells whether the reader has this version of an object.
+    pub async fn next(
+        &mut self,
+        has: impl Fn(&Name, &ResourceVersion) -> bool,
+    ) -> Result<Option<WatchEvent>, ApiError> {
         loop {
             if let Some(offset) = memchr::memchr(b'\n', &self.buffer[self.scanned..]) {
                 let line = self.buffer.split_to(std::mem::take(&mut self.scanned) + offset + 1);
-                return self.event(str::from_utf8(&line).map_err(ApiError::unanswered)?).map(Some);
+                let line = str::from_utf8(&line).map_err(ApiError::unanswered)?;
+                return match self.echoes.recognise(line) {
+                    Some((name, version)) if has(&name, &version) => Ok(Some(WatchEvent::Echo(version))),
+                    _ => self.event(line).map(Some),
+                };
             }
             self.scanned = self.buffer.len();
             let frame = tokio::time::timeout(self.longest_silence, self.body.frame()).await;

@@ -66,7 +66,7 @@ impl Writer {
     pub async fn apply(&self, kind: &Kind, name: &Name, body: &impl Serialize) -> Result<Object, ApiError> {
         // An apply refuses unknown fields by itself, and validating would parse its body a second time.
         let url = format!("{}?force=true&fieldValidation=Ignore&{}", object_url(kind, name), self.parameters);
-        parse(kind, &self.send("apply", kind, Method::PATCH, url, "application/apply-patch+yaml", body).await?)
+        self.stored(kind, &self.send("apply", kind, Method::PATCH, url, "application/apply-patch+yaml", body).await?)
     }
 
     /// A merge patch or, if it is a list, a JSON patch. Neither creates.
@@ -75,12 +75,12 @@ impl Writer {
         let url = format!("{}{subresource}?fieldValidation=Strict&{}", object_url(kind, name), self.parameters);
         let content_type =
             if patch.is_array() { "application/json-patch+json" } else { "application/merge-patch+json" };
-        parse(kind, &self.send("patch", kind, Method::PATCH, url, content_type, patch).await?)
+        self.stored(kind, &self.send("patch", kind, Method::PATCH, url, content_type, patch).await?)
     }
 
     pub async fn create(&self, kind: &Kind, namespace: Option<&str>, body: &Value) -> Result<Object, ApiError> {
         let url = format!("{}?fieldValidation=Strict&{}", collection_url(kind, namespace), self.parameters);
-        parse(kind, &self.send("create", kind, Method::POST, url, "application/json", body).await?)
+        self.stored(kind, &self.send("create", kind, Method::POST, url, "application/json", body).await?)
     }
 
     /// Whether the server would accept this body as a new object, were its name free.
@@ -110,6 +110,10 @@ impl Writer {
             || metadata["deletionGracePeriodSeconds"].as_i64().is_some_and(|seconds| seconds > 0)
             || kind.is("", "Namespace");
         (lingers && metadata["deletionTimestamp"].is_string()).then(|| parse(kind, &reply)).transpose()
+    }
+
+    fn stored(&self, kind: &Kind, reply: &str) -> Result<Object, ApiError> {
+        parse(kind, reply).inspect(|object| self.cluster.echoes.expect(reply, object))
     }
 
     async fn send(

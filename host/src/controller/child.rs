@@ -12,7 +12,7 @@ use crate::cluster::{ApiError, Part};
 use crate::object::mark::{Cleanup, Owner};
 use crate::object::{Failure, Object, Reason};
 use crate::plan::fields::{Absorb, Drift, absorb, move_entries, release_replicas, removed_version, sets_replicas};
-use crate::plan::{Action, Seen, Step, Wanted, decide, guarded};
+use crate::plan::{Action, Seen, Step, Wanted, decide, guarded, overlaid};
 
 const MOST_FIELDS_NAMED: usize = 3;
 
@@ -74,15 +74,17 @@ impl Pass<'_> {
     }
 
     async fn create_only(&self, wanted: &Wanted, seen: &mut Seen) -> Result<(), ApiError> {
-        let mut body = self.marker.marked(wanted);
-        body["metadata"]["resourceVersion"] = "1".into();
+        let mut top = self.marker.marked_metadata(wanted);
+        top["metadata"]["resourceVersion"] = "1".into();
+        let body = overlaid(&wanted.body, &top);
         let reply = self.writer.apply(&wanted.kind, &wanted.name, &body).await.inspect_err(|error| {
             if error.leaves_doubt() && wanted.cleanup == Cleanup::Finalizer {
                 self.engine.departed.note_unanswered_create();
                 self.progress.lock().rare.in_doubt.push((wanted.kind.clone(), wanted.name.clone()));
             }
         })?;
-        seen.note_applied(wanted, &self.wrote(&wanted.kind, reply), &self.marker.manager);
+        seen.note_applied(wanted, &reply, &self.marker.manager);
+        self.wrote(&wanted.kind, reply);
         // A list may have overtaken the reply and the child's deletion, which then no change announces.
         if self.engine.views.at(&wanted.kind, &wanted.name).is_none() {
             self.progress.lock().again = true;
@@ -188,7 +190,8 @@ impl Pass<'_> {
     }
 
     async fn update(&self, step: &Step, wanted: &Wanted, live: &Object) -> Result<Arc<Object>, Setback> {
-        let reply = self.writer.apply(&step.kind, &step.name, &guarded(self.marker.marked(wanted), live)).await;
+        let top = guarded(self.marker.marked_metadata(wanted), live);
+        let reply = self.writer.apply(&step.kind, &step.name, &overlaid(&wanted.body, &top)).await;
         self.accept(step, live, reply).await
     }
 

@@ -1,5 +1,7 @@
 //! Puts the host's marks on a child, and tells whether they are still there.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::Wanted;
@@ -32,7 +34,12 @@ impl Marker {
 
     /// The body as it is applied.
     pub fn marked(&self, wanted: &Wanted) -> Value {
-        let mut body = wanted.body.clone();
+        json!(overlaid(&wanted.body, &self.marked_metadata(wanted)))
+    }
+
+    /// A body that has only the child's `metadata`, with the marks.
+    pub fn marked_metadata(&self, wanted: &Wanted) -> Value {
+        let mut body = Value::from_iter([("metadata", wanted.body["metadata"].clone())]);
         let metadata = &mut body["metadata"];
         self.label(metadata);
         for (key, value) in self.annotations(wanted) {
@@ -112,6 +119,11 @@ impl Marker {
             block_owner_deletion: Some(true),
         }
     }
+}
+
+/// A body with the top-level fields of another in place of its own, and nothing copied.
+pub fn overlaid<'a>(body: &'a Value, top: &'a Value) -> BTreeMap<&'a String, &'a Value> {
+    [body, top].into_iter().filter_map(Value::as_object).flatten().collect()
 }
 
 /// Makes a body or a patch fail unless it meets this very version of the object.

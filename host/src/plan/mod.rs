@@ -18,7 +18,7 @@ pub use answer::{Answer, Checker, Report, Wanted};
 pub use blocked::Blocked;
 pub use children::{Phase, Plan, plan};
 pub use documents::*;
-pub use marks::{Marker, guarded};
+pub use marks::{Marker, guarded, overlaid};
 pub use merge::parent_patch;
 pub use order::tier;
 pub use orphaning::Tripwire;

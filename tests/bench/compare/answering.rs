@@ -60,9 +60,9 @@ pub async fn follow_all(cluster: &Cluster, plugin: Option<Arc<Release>>) -> anyh
         try_join_all(edited.into_iter().map(answer)).await?;
         loop {
             let mut events = cluster.watch(&query, &position).await?;
-            while let Some(event) = events.next().await? {
+            while let Some(event) = events.next(|_, _| false).await? {
                 match event {
-                    WatchEvent::Bookmark(version) => position = version,
+                    WatchEvent::Echo(version) | WatchEvent::Bookmark(version) => position = version,
                     WatchEvent::Present(object) | WatchEvent::Gone(object) => {
                         position = object.version().clone();
                         if let Some(app) = see(&query, object) {

@@ -1,7 +1,7 @@
 //! Where the API server is not what it seems: how it reads a body, and how it words a refusal.
 
-use offshoot::cluster::{Connection, Mandate, Writer};
-use offshoot::object::{Kind, Name};
+use offshoot::cluster::{Connection, Mandate, Query, WatchEvent, Writer};
+use offshoot::object::{Kind, Name, Selection};
 use offshoot_tests::*;
 
 use crate::bodies::*;
@@ -29,11 +29,46 @@ fn a_job_that_reads_its_own_uid_is_recreated() {
     s.rests();
 }
 
+fn connect(t: &Test) -> offshoot::cluster::Cluster {
+    let connection = Connection { kubeconfig: Some(t.cluster.control_plane.kubeconfig()), context: None };
+    block_on(offshoot::cluster::Cluster::connect(&connection)).unwrap()
+}
+
+#[test]
+fn a_watch_repeats_our_replies_and_only_a_reader_that_has_them_is_spared_the_parsing() {
+    let t = Test::new();
+    t.install_crd(crd("echoes.test", "Echo", &["v1"]));
+    let cluster = connect(&t);
+    let (writer, name) = (Writer::new(&cluster, &Mandate::forever(), "test"), Name::new(&t.namespace, "a"));
+    let custom = json!({"apiVersion": "echoes.test/v1", "kind": "Echo", "metadata": {"name": "a"}});
+    for (kind, body) in [
+        (Kind::namespaced("batch/v1", "Job", "jobs"), job("a", "job:1")),
+        (Kind::namespaced("echoes.test/v1", "Echo", "echos"), custom),
+    ] {
+        block_on(async {
+            let query = Query { selection: Selection::all(kind.clone()), namespace: Some(name.namespace.clone()) };
+            let mut events = cluster.watch(&query, &cluster.list(&query, drop).await.unwrap()).await.unwrap();
+            for (note, has) in [("<é>", true), ("&\u{2028}", true), ("", false)] {
+                let reply =
+                    writer.apply(&kind, &name, &with(&body, "metadata/annotations", json!({"note": note}))).await;
+                let seen = loop {
+                    match events.next(|_, _| has).await.unwrap() {
+                        Some(WatchEvent::Bookmark(_)) => {}
+                        Some(WatchEvent::Echo(version)) if has => break version,
+                        Some(WatchEvent::Present(object)) if !has => break object.version().clone(),
+                        other => panic!("{kind} with the note {note:?} came back as {other:?}"),
+                    }
+                };
+                assert_eq!(seen, *reply.unwrap().version());
+            }
+        });
+    }
+}
+
 #[test]
 fn a_body_that_is_mistyped_or_too_large_is_no_outage_whatever_the_code() {
     let t = Test::new();
-    let connection = Connection { kubeconfig: Some(t.cluster.control_plane.kubeconfig()), context: None };
-    let cluster = block_on(offshoot::cluster::Cluster::connect(&connection)).unwrap();
+    let cluster = connect(&t);
     let (writer, kind) =
         (Writer::new(&cluster, &Mandate::forever(), "test"), Kind::namespaced("batch/v1", "Job", "jobs"));
     let sized = |bytes| with(&job("job", "job:1"), "spec/template/spec/containers/0/args", json!(["x".repeat(bytes)]));
