@@ -82,7 +82,7 @@ bench-wide *shapes:
 # Not run by `cargo bench`, which would change the working directory.
 [private]
 bench-program name profile:
-    @cargo build --profile "$2" --workspace --bench "$1" --message-format json-render-diagnostics | grep -o '"executable":"[^"]*/deps/'"$1"'-[^"]*' | cut -d'"' -f4
+    @cargo build --profile "$2" --workspace --bench "$1" --message-format json-render-diagnostics | grep -o '"executable":"[^"]*/'"$1"'-[^"]*' | cut -d'"' -f4
 
 # Lint the benchmark's peers; needs Go
 lint-peers:

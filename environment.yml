@@ -4,8 +4,6 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - rust=1.96
-  - rust-std-wasm32-unknown-unknown=1.96
   - kubernetes-server=1.34
   - kubernetes-client=1.34
   - etcd=3.4

@@ -1,7 +1,7 @@
 # From the repository's root:  docker build -f deploy/Dockerfile -t offshoot .
 # To pack a binary that is already built, run image-files.sh and add `--build-context files=FOLDER`.
 
-FROM rust:1.96-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN cargo build --profile production --locked --package offshoot \

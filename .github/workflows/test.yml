@@ -14,6 +14,7 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+      - run: rustup default 1.100
       - uses: mamba-org/setup-micromamba@v2
       - uses: actions/cache@v4
         with:

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -85,7 +86,7 @@ impl LeaseClient {
 
     /// Creates, takes or renews the Lease, provided that it still is as given.
     pub async fn claim(&self, lease: Option<&Lease>) -> Result<Lease, ApiError> {
-        let now = format!("{:.6}", jiff::Timestamp::now());
+        let now = format!("{:.6}", Timestamp::now());
         let mut spec = json!({
             "holderIdentity": self.identity,
             "leaseDurationSeconds": self.duration.as_millis().div_ceil(1000),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Uid;
@@ -23,8 +24,8 @@ impl Metadata {
 
     /// By this machine's clock, so only as a hint. Zero if the server's is ahead.
     pub fn age(&self) -> Option<Duration> {
-        let created: jiff::Timestamp = self.creation_timestamp.as_ref()?.parse().ok()?;
-        Some(jiff::Timestamp::now().duration_since(created).try_into().unwrap_or_default())
+        let created: Timestamp = self.creation_timestamp.as_ref()?.parse().ok()?;
+        Some(Timestamp::now().duration_since(created).try_into().unwrap_or_default())
     }
 
     pub fn controller(&self) -> Option<&OwnerReference> {
@@ -47,5 +48,5 @@ pub struct OwnerReference {
 
 /// Now, as Kubernetes writes a time: in UTC, to the second.
 pub fn timestamp() -> String {
-    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+    Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }

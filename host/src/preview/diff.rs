@@ -54,7 +54,7 @@ impl Difference {
     pub(super) fn mask(&mut self, kind: &Kind, mask: &dyn Fn(&str) -> String) {
         let (is_value, is_whole) = (self.is_under(&["data"]) || self.is_under(&["stringData"]), self.path.is_empty());
         for side in [&mut self.before, &mut self.after] {
-            let values = if is_whole { side.get_mut("data") } else { Some(&mut *side).filter(|_| is_value) };
+            let values = if is_whole { side.get_mut("data") } else { is_value.then_some(&mut *side) };
             values.filter(|_| kind.is_secret()).into_iter().for_each(|values| mask_strings(values, &|_| MASK.into()));
             mask_strings(side, mask);
         }

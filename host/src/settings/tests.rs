@@ -33,6 +33,12 @@ fn line_endings_and_encodings_do_not_matter() {
 }
 
 #[test]
+fn quotes_around_a_number_or_a_switch_matter_only_in_the_config() {
+    let settings = parse("config: {a: '7'}\nlimits: {children: '7'}\ngrants: {secrets: 'true'}").unwrap();
+    assert_eq!((settings.config, settings.limits.children, settings.grants.secrets), (json!({"a": "7"}), 7, true));
+}
+
+#[test]
 fn a_mistake_names_its_line() {
     for (text, line, cause) in [
         ("config: {}\ngrant: {}", 2, "grant"),

@@ -99,6 +99,8 @@ fn options(size: usize) -> Options {
         with_snippet: false,
         // As kubectl reads `defaultMode: 0644`.
         legacy_octal_numbers: true,
+        // Templates quote what they fill in: `secrets: "true"`.
+        coerce_quoted_scalars: true,
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_REPLAYED },
         budget: serde_saphyr::budget! {
             max_depth: DEEPEST,

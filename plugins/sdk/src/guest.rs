@@ -18,12 +18,6 @@ pub mod wit {
 
 pub use wit::offshoot::plugin::host;
 
-/// The standard library has an older dlmalloc, which starts by growing the memory. As every call gets a
-/// fresh instance, that costs each of them two changes to the host's page tables.
-#[cfg(all(feature = "initial-heap", target_arch = "wasm32", target_os = "unknown"))]
-#[global_allocator]
-static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
-
 /// The world's exports for a plugin.
 pub struct Exports<P>(PhantomData<P>);
 

@@ -221,8 +221,9 @@ fn the_manual_names_every_setting() {
     ] {
         let text = std::fs::read_to_string(repository().join(page)).unwrap();
         let error = offshoot::settings::Settings::parse("x.yaml", settings.as_bytes()).unwrap_err().to_string();
-        let (_, known) = error.split_once("expected one of ").unwrap_or_else(|| panic!("{error}"));
-        for field in known.split(", ") {
+        let (_, known) = error.split_once("`, expected ").unwrap_or_else(|| panic!("{error}"));
+        assert!(known.contains('`'), "{error}");
+        for field in known.split('`').skip(1).step_by(2) {
             let forms = [format!("`{field}`"), format!("{field}:")];
             assert!(forms.iter().any(|form| text.contains(form)), "{page} lacks {field}");
         }

@@ -5,8 +5,8 @@
 //! died. The step that clears the doubt therefore begins a grace period, in which the record stays
 //! and the document is read often.
 
-use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::ledger::Sender;

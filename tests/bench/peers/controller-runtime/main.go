@@ -99,7 +99,7 @@ func shape(deployment *appsv1.Deployment, app *WebApp, selector map[string]strin
 	container.Ports = []corev1.ContainerPort{{ContainerPort: app.Spec.Port, Protocol: "TCP"}}
 	container.EnvFrom = nil
 	if app.Spec.Config != nil {
-		source := &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: app.Name}}
+		source := &corev1.ConfigMapEnvSource{Name: app.Name}
 		container.EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: source}}
 	}
 }

@@ -26,14 +26,14 @@ type WebAppStatus struct {
 
 type WebApp struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata"`
 	Spec              WebAppSpec   `json:"spec"`
-	Status            WebAppStatus `json:"status,omitempty"`
+	Status            WebAppStatus `json:"status"`
 }
 
 type WebAppList struct {
 	metav1.TypeMeta `json:",inline"`
-	metav1.ListMeta `json:"metadata,omitempty"`
+	metav1.ListMeta `json:"metadata"`
 	Items           []WebApp `json:"items"`
 }
 
