@@ -250,7 +250,9 @@ fn check_is_removable(finalizer: &str, of_plugin: bool) -> anyhow::Result<()> {
 fn describe(page: &mut Page, Found { kind, object }: &Found, removal: Removal<'_>) {
     let key = Key::new(kind, object.name());
     match removal {
-        Removal::Marks { owner_reference: true, .. } if object.claim().is_some_and(|claim| claim.referenced) => {
+        Removal::Marks { owner_reference: true, .. }
+            if object.claim().is_some_and(|claim| claim.reference.is_some()) =>
+        {
             page.add("", PLAIN, format!("{key}: remove the marks and the owner reference"));
         }
         Removal::Marks { .. } => page.add("", PLAIN, format!("{key}: remove the marks")),

@@ -97,6 +97,12 @@ impl Controller {
         self.engine.views.kinds_in_use()
     }
 
+    /// Whether the owner reference of any child names this version of the parent's kind.
+    pub fn has_child_of_version(&self, version: &str) -> bool {
+        let refers = |child: &Object| self.engine.views.removable(child)?.reference.clone();
+        self.engine.views.children().any(|child| refers(&child).as_deref() == Some(version))
+    }
+
     /// False if one of its tasks has died.
     pub fn is_alive(&self) -> bool {
         !self.task.is_finished() && self.engine.views.is_alive()

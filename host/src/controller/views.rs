@@ -194,8 +194,12 @@ impl Views {
 
     /// The names of the parents that have children which are not retained.
     pub fn parents_with_children(&self) -> BTreeSet<Name> {
-        let children = self.children.iter().flat_map(|view| view.list(None, &LabelSelector::default()));
-        children.filter_map(|child| Some(self.removable(&child)?.owner.parent.clone())).collect()
+        self.children().filter_map(|child| Some(self.removable(&child)?.owner.parent.clone())).collect()
+    }
+
+    /// Of every plugin that shares these watches.
+    pub(super) fn children(&self) -> impl Iterator<Item = Arc<Object>> {
+        self.children.iter().flat_map(|view| view.list(None, &LabelSelector::default()))
     }
 
     /// The names of the parents that have records of HTTP documents.

@@ -179,8 +179,8 @@ pub struct Claim {
     /// None between an adoption and the first apply.
     pub hash: Option<Digest>,
     pub cleanup: Cleanup,
-    /// Whether the child has an owner reference to that parent.
-    pub referenced: bool,
+    /// If the child has an owner reference to that parent, the version of its kind that this names.
+    pub reference: Option<Text>,
 }
 
 #[cfg(test)]

@@ -71,7 +71,7 @@ struct Header<'a> {
     #[serde(borrow)]
     annotations: Option<Marks<'a>>,
     #[serde(borrow)]
-    owner_references: Option<Vec<OwnerUid<'a>>>,
+    owner_references: Option<Vec<Reference<'a>>>,
     #[serde(borrow)]
     managed_fields: Option<&'a RawValue>,
 }
@@ -91,9 +91,17 @@ struct Marks<'a> {
 }
 
 #[derive(Deserialize)]
-struct OwnerUid<'a> {
+struct Reference<'a> {
     #[serde(default, borrow)]
     uid: Cow<'a, str>,
+    #[serde(default, borrow, rename = "apiVersion")]
+    api_version: Cow<'a, str>,
+}
+
+impl Reference<'_> {
+    fn version(&self) -> &str {
+        self.api_version.rsplit('/').next().unwrap_or_default()
+    }
 }
 
 impl Object {
@@ -108,7 +116,7 @@ impl Object {
             Some(Box::new(Claim {
                 hash: marks.hash.and_then(|hash| Digest::parse(&hash.0)),
                 cleanup: Cleanup::from_annotation(marks.cleanup.as_ref().map(|cleanup| &*cleanup.0)),
-                referenced: owners.iter().any(|reference| *reference.uid == *owner.parent_uid.0),
+                reference: owners.iter().find(|it| *it.uid == *owner.parent_uid.0).map(|it| shared(it.version())),
                 owner,
             }))
         });

@@ -36,7 +36,7 @@ impl Phase {
         }
         let claims = owned.iter().filter_map(|(_, child)| child.claim());
         let mut dependents = claims.filter(|claim| claim.cleanup == Cleanup::OwnerReference).peekable();
-        let set_free = dependents.peek().is_some() && dependents.all(|claim| !claim.referenced);
+        let set_free = dependents.peek().is_some() && dependents.all(|claim| claim.reference.is_none());
         let had_finalizer = orphaned || parent.has_finalizer("orphan") || Tripwire::of(parent) == Tripwire::Tripped;
         if had_finalizer || set_free { Self::Orphaning } else { Self::Deleted }
     }
@@ -97,7 +97,7 @@ pub fn plan(
     for (kind, live) in unnamed {
         let key = Key::new(&kind, live.name());
         let Some(claim) = live.claim().filter(|_| !named.contains(&key)) else { continue };
-        let goes = phase != Phase::Deleted || removed.contains(&key) || leaving && !claim.referenced;
+        let goes = phase != Phase::Deleted || removed.contains(&key) || leaving && claim.reference.is_none();
         let action = match claim.cleanup {
             Cleanup::Retain => Action::Retained,
             _ if live.is_terminating() => Action::Terminating,

@@ -76,7 +76,8 @@ impl Marker {
         let claimed = live.claim().is_some_and(|claim| {
             claim.owner == self.owner
                 && claim.cleanup == wanted.cleanup
-                && claim.referenced == (wanted.cleanup == Cleanup::OwnerReference)
+                && claim.reference.as_ref()
+                    == (wanted.cleanup == Cleanup::OwnerReference).then_some(&self.parent_kind.version)
         });
         let spared_by_argo = || {
             let annotations = live.metadata().annotations;

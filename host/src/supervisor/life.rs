@@ -240,8 +240,14 @@ impl Life {
         let accepted = self.spec.accepted_id();
         if accepted == Some(candidate.id) {
             self.trial = None;
-            self.prepare_crd(candidate, term).await?;
-            return self.operate(candidate, file, HashSet::new(), term, true).await;
+            let Prepared { leaving: mut unused, .. } = self.prepare_crd(candidate, term).await?;
+            self.operate(candidate, file, HashSet::new(), term, true).await?;
+            let seat = self.seat.as_ref().filter(|seat| seat.is_led_in(term) && seat.is_running());
+            unused.retain(|version| seat.is_some_and(|seat| !seat.controller.has_child_of_version(version)));
+            if !unused.is_empty() {
+                self.crd.end_versions(candidate, &unused).await?;
+            }
+            return Ok(());
         }
         let incumbent =
             self.seat.as_ref().map(|seat| seat.release.clone()).filter(|release| Some(release.id) == accepted);

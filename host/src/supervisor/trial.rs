@@ -11,7 +11,7 @@ use futures::{StreamExt as _, stream};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::crd::Prepared;
+use super::crd::{Prepared, fetch_defaults};
 use super::harm::{Findings, Harm, Harms, harms};
 use super::seat::{alike, retired_kinds};
 use super::verdict::Verdict;
@@ -126,7 +126,7 @@ impl Bench {
                 continue;
             }
             if std::mem::take(&mut lack_defaults) {
-                self.views.relist_parents().await;
+                fetch_defaults(&self.context.cluster, &self.writer, &candidate.manifest, &self.views).await;
             }
             // A release that runs already must not be held for what it has been asked to do since.
             let only = held.as_ref().filter(|_| incumbent.is_none()).map(|held| &held.parents);

@@ -1,5 +1,6 @@
 //! A plugin's CRD is installed, grows unaided, shrinks only with approval, and is never deleted.
 
+use offshoot::object::mark::PAUSED;
 use offshoot_tests::*;
 
 use crate::stage::*;
@@ -47,6 +48,12 @@ impl Things<'_> {
         spec_schema(&mut self.0.get(CRD, &self.name())).clone()
     }
 
+    /// The name of each, whether it is served, and whether objects are stored in it.
+    fn live_versions(&self) -> Value {
+        let live = self.0.get(CRD, &self.name());
+        items(&live["spec"]["versions"]).iter().map(|it| json!([it["name"], it["served"], it["storage"]])).collect()
+    }
+
     fn live_fields(&self) -> Vec<String> {
         self.live_spec()["properties"].as_object().unwrap().keys().cloned().collect()
     }
@@ -90,16 +97,23 @@ fn additions_go_in_before_the_trial_and_nothing_is_dropped_without_approval() {
 fn a_release_is_tried_with_the_defaults_of_the_fields_that_it_adds() {
     let t = Test::new();
     let things = Things(&t);
-    let host = t.begin(&things.release("1", things.crd(&["v1"], &["old"])), &[]);
+    let proxy = Proxy::before(&t.cluster);
+    t.offer(&things.release("1", things.crd(&["v1"], &["old"])));
+    t.plugins.add("puppet");
+    let host = t.host().via(&proxy).start();
     things.create(json!({}));
     t.synced(&things.kind(), "p");
 
+    // A server may publish a schema before it reads objects by it.
+    let undefaulted = Fault::rewrite(|list| list["items"][0]["spec"] = json!({}));
+    let lag = proxy.inject_into(0..2, |request| request.is("list", "things"), undefaulted);
     let mut crd = things.crd(&["v1"], &["old", "new"]);
     spec_schema(&mut crd)["properties"]["new"]["default"] = "2".into();
     let needs_default = json!({"$if": {"$parent": "/spec/new"}, "then": [child("a", "2")], "else": []});
     t.offer(&with(things.release("2", crd), "config.script.children", needs_default));
     t.written_by("p-a", "2");
     assert!(!host.logs().contains("state=held"));
+    assert_eq!(lag.hits(), 2);
 }
 
 #[test]
@@ -118,11 +132,45 @@ fn a_stored_version_goes_only_with_approval_and_its_objects_stay_readable() {
     assert_ne!(restored, child);
     t.offer(&approved(second, &status));
     assert_eq!(uid(&t.written_by("p-a", "2")), restored);
-    let live = t.get(CRD, &things.name());
-    let served: Vec<_> =
-        items(&live["spec"]["versions"]).iter().map(|it| json!([it["name"], it["served"], it["storage"]])).collect();
-    assert_eq!(served, [json!(["v2", true, true]), json!(["v1", false, false])]);
+    eventually_eq(|| things.live_versions(), json!([["v2", true, true], ["v1", false, false]]));
     assert_eq!(t.get(&format!("{}/v2/Thing", things.group()), "p")["spec"]["size"], "large");
+}
+
+/// The garbage collector looks an owner up in the version that the reference names.
+#[test]
+fn a_dropped_version_is_served_until_no_child_names_it_whatever_comes_between() {
+    let t = Test::new();
+    let things = Things(&t);
+    let release = |version, served| {
+        let children = json!([child("a", "same"), child("paused", "same"), child("latest", version)]);
+        with(things.release(version, things.crd(&[served], &["size"])), "config.script.children", children)
+    };
+    let pause =
+        |paused: Value| t.patch("ConfigMap", "p-paused", json!({"metadata": {"annotations": {PAUSED: paused}}}));
+    let has_moved = |child: &Value| text(&child["metadata"]["ownerReferences"][0]["apiVersion"]).ends_with("/v2");
+    let host = t.begin(&release("1", "v1"), &[]);
+    things.create(json!({}));
+    let uids = || ["p-a", "p-paused"].map(|name| uid(&t.written_by(name, "same")));
+    let before = uids();
+    pause("true".into());
+
+    t.offer(&release("2", "v2"));
+    t.offer(&approved(release("2", "v2"), &t.state("held", "drop version v1")));
+    t.written_by("p-latest", "2");
+    assert_eq!(things.live_versions(), json!([["v2", true, true], ["v1", true, false]]));
+    t.wait("ConfigMap", "p-a", has_moved);
+
+    t.offer(&release("3", "v2"));
+    t.written_by("p-latest", "3");
+    drop(host);
+    let _host = t.run("puppet");
+    t.restores("p-latest", "3");
+    assert_eq!(things.live_versions(), json!([["v2", true, true], ["v1", true, false]]));
+
+    pause(Value::Null);
+    eventually_eq(|| things.live_versions(), json!([["v2", true, true], ["v1", false, false]]));
+    assert!(has_moved(&t.get("ConfigMap", "p-paused")));
+    assert_eq!(uids(), before);
 }
 
 #[test]

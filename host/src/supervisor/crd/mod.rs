@@ -2,6 +2,8 @@
 //!
 //! It is the host's to write for as long as no other field manager has a share in its spec.
 
+mod defaults;
+mod leaving;
 mod schema;
 mod steward;
 
@@ -9,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+pub use self::defaults::fetch_defaults;
 pub use self::steward::Steward;
 use super::verdict::Verdict;
 use crate::cluster::{ApiError, Cluster, Writer};
@@ -36,6 +39,8 @@ pub struct Prepared {
     pub widened: bool,
     /// Whether [`Steward::replace`] has anything to do.
     pub differs: bool,
+    /// The dropped versions that are still served, which [`Steward::end_versions`] would end.
+    pub leaving: Vec<String>,
 }
 
 struct Definition<'a> {
@@ -90,7 +95,8 @@ impl<'a> Definition<'a> {
         {
             self.until_served(None).await;
         }
-        Ok(Prepared { dropped: schema::dropped(&live, self.wanted), widened, differs: !self.is_final(&live) })
+        let (dropped, leaving) = (schema::dropped(&live, self.wanted), leaving::leaving(&live, self.wanted));
+        Ok(Prepared { dropped, widened, differs: !self.is_final(&live), leaving })
     }
 
     /// Makes the CRD what the release defines, dropping no more than is `approved`.
@@ -102,7 +108,7 @@ impl<'a> Definition<'a> {
         if schema::dropped(&live, self.wanted).iter().any(|dropped| !approved.contains(dropped)) {
             return Err(Verdict::waiting("CrdChanged", format!("the CRD {} changed during the trial", self.name)));
         }
-        match self.write("updated", version(&live), &schema::replaced(&live, self.wanted)).await {
+        match self.write("updated", version(&live), &leaving::replaced(&live, self.wanted)).await {
             Err(error) if error.is(403) => {
                 tracing::warn!("the CRD {} has the fields needed, and stays as it is: {error}", self.name)
             }
@@ -111,8 +117,21 @@ impl<'a> Definition<'a> {
         Ok(())
     }
 
+    async fn end_versions(&self, unused: &[String]) -> Result<(), Verdict> {
+        let Live::Ours(live) = self.read().await? else { return Ok(()) };
+        let mut names = leaving::leaving(&live, self.wanted);
+        names.retain(|name| unused.contains(name));
+        if names.is_empty() {
+            return Ok(());
+        }
+        let done = format!("dropped version {} from", names.join(" and "));
+        let written = self.write(&done, version(&live), &leaving::ended(&live, &names)).await;
+        written.map_err(|error| self.unwritten(error, Some(&live)))
+    }
+
     fn is_final(&self, live: &Value) -> bool {
-        live["metadata"]["annotations"][mark::HASH] == Digest::of_json(&schema::replaced(live, self.wanted)).to_string()
+        live["metadata"]["annotations"][mark::HASH]
+            == Digest::of_json(&leaving::replaced(live, self.wanted)).to_string()
     }
 
     async fn read(&self) -> Result<Live, Verdict> {
@@ -212,7 +231,10 @@ impl<'a> Definition<'a> {
 
 /// The spec that the host would leave the CRD with. None if someone else has installed it.
 pub fn final_crd_spec(live: &Value, wanted: &Value, plugin: &str) -> Option<Value> {
-    is_ours(live, plugin).then(|| schema::replaced(live, wanted))
+    is_ours(live, plugin).then(|| {
+        let replaced = json!({"spec": leaving::replaced(live, wanted), "status": live["status"]});
+        leaving::ended(&replaced, &leaving::leaving(&replaced, wanted))
+    })
 }
 
 fn is_ours(live: &Value, plugin: &str) -> bool {

@@ -4,7 +4,14 @@ use serde_json::Value;
 
 const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 
-fn versions(crd: &Value) -> impl Iterator<Item = &Value> {
+/// Marks a version whose end is approved, for its clients and for whichever host leads next.
+pub const LEAVING: &str = "this version is about to be dropped: offshoot serves it until no child refers to it";
+
+pub fn is_leaving(version: &Value) -> bool {
+    version["deprecationWarning"] == LEAVING
+}
+
+pub fn versions(crd: &Value) -> impl Iterator<Item = &Value> {
     crd["spec"]["versions"].as_array().into_iter().flatten()
 }
 
@@ -62,7 +69,7 @@ fn compare(have: &Value, want: &Value, path: &str, found: &mut Vec<String>) {
 pub fn dropped(live: &Value, wanted: &Value) -> Vec<String> {
     let stores = versions(wanted).find(|version| version["storage"] == true).map(schema);
     let mut found = Vec::new();
-    for version in versions(live).filter(|version| version["served"] == true) {
+    for version in versions(live).filter(|version| version["served"] == true && !is_leaving(version)) {
         let name = version["name"].as_str().unwrap_or_default();
         let kept = served(wanted, name);
         found.extend(kept.is_none().then(|| format!("version {name}")));
@@ -116,24 +123,6 @@ fn graft(have: &mut Value, want: &Value) {
             None => {}
         }
     }
-}
-
-/// The spec of `wanted`. A version that it leaves out stays, unserved, while objects may be stored in it.
-pub fn replaced(live: &Value, wanted: &Value) -> Value {
-    let mut spec = wanted["spec"].clone();
-    let stored = |version: &&Value| {
-        live["status"]["storedVersions"].as_array().is_some_and(|names| names.contains(&version["name"]))
-    };
-    for version in versions(live).filter(stored) {
-        if let Some(present) = spec["versions"].as_array_mut()
-            && !present.iter().any(|known| known["name"] == version["name"])
-        {
-            let mut unserved = version.clone();
-            (unserved["served"], unserved["storage"]) = (false.into(), false.into());
-            present.push(unserved);
-        }
-    }
-    spec
 }
 
 #[cfg(test)]

@@ -66,8 +66,20 @@ impl Steward {
             return Ok(());
         };
         let result = definition.replace(&prepared.dropped).await;
-        if let (Err(verdict), Some(check)) = (&result, &mut self.last) {
-            (check.at, check.result) = (Instant::now(), Err(verdict.clone()));
+        self.wrote(result)
+    }
+
+    /// Stops serving these leaving versions. A failure counts as for [`Self::replace`].
+    pub async fn end_versions(&mut self, release: &Release, unused: &[String]) -> Result<(), Verdict> {
+        let Some(definition) = Definition::of(&self.cluster, &self.writer, &release.manifest) else { return Ok(()) };
+        let result = definition.end_versions(unused).await;
+        self.wrote(result)
+    }
+
+    fn wrote(&mut self, result: Result<(), Verdict>) -> Result<(), Verdict> {
+        match (&result, &mut self.last) {
+            (Err(verdict), Some(check)) => (check.at, check.result) = (Instant::now(), Err(verdict.clone())),
+            _ => self.forget(),
         }
         result
     }
